@@ -1,0 +1,1 @@
+"""An input guard for medical-imaging AI."""

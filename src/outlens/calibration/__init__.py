@@ -1,0 +1,1 @@
+"""Scores to p-values and verdicts, from held-out normals alone."""

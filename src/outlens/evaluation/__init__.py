@@ -1,0 +1,1 @@
+"""AUROC tables, figures, downstream outcomes and the papers' experiments."""

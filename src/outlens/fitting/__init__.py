@@ -1,0 +1,1 @@
+"""Normal cases to a calibrated model."""

@@ -1,0 +1,1 @@
+"""Results to tables, maps, reports and DICOM objects."""

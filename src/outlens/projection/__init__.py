@@ -1,0 +1,1 @@
+"""Image to latent: by gradient, by encoder, or both."""

@@ -1,0 +1,1 @@
+"""The one scoring path: cases to results."""

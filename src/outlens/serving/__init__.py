@@ -1,0 +1,1 @@
+"""The guard behind HTTP and DICOM."""

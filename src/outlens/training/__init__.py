@@ -1,0 +1,1 @@
+"""The one training loop: budget, checkpoints, resume, augmentation, snapshot choice, many processes."""

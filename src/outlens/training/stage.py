@@ -1,0 +1,41 @@
+"""One thing to train, such as a GAN or its encoder. The loop owns the budget, the data and the checkpoints."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where a stage stands: steps taken, real images seen, and the part of its budget that is spent."""
+
+    step: int
+    images: int
+    fraction: float
+
+
+class Stage(nn.Module, ABC):
+    """All that a resume needs is in `state_dict()` and `optimizers`. The loop seeds torch before each step.
+
+    Attributes:
+        name: Shown in progress and in the curves.
+        share: Its part of a budget in time. A budget in images counts those of the first stage, and later stages
+            take theirs in proportion.
+    """
+
+    name: str
+    share: float
+    optimizers: dict[str, Optimizer]
+
+    @abstractmethod
+    def batch_size(self, position: Position) -> int:
+        """How many real images the next step takes, over all processes."""
+
+    @abstractmethod
+    def step(self, real: Tensor, position: Position) -> dict[str, Tensor]:
+        """Take one step on images in [-1, 1], and return the numbers to plot."""
+
+    def finish(self) -> None:
+        """Leave the `Gan` ready to score."""
