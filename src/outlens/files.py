@@ -1,5 +1,6 @@
 """Writing files so that a half-written one is never taken for whole."""
 
+import errno
 import json
 import os
 from collections.abc import Iterator
@@ -31,3 +32,7 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
 def write_json(path: Path, content: object) -> None:
     with atomic(path) as partial:
         partial.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

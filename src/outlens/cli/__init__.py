@@ -1,1 +1,18 @@
 """Argument parsing and progress only."""
+
+import time
+
+_began: float | None = None
+
+
+def main() -> None:
+    global _began
+    _began = time.monotonic()
+    from outlens.cli.app import app
+
+    app(prog_name="outlens")
+
+
+def start_time() -> float:
+    """When the command began, on `time.monotonic`'s clock: before its imports, or now if `main` did not start it."""
+    return time.monotonic() if _began is None else _began
