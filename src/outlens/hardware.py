@@ -1,0 +1,64 @@
+"""What depends on the machine: the device, the precision, and a batch that fits its memory."""
+
+import logging
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from outlens.errors import OutlensError, UsageError
+from outlens.training.recipe import Precision
+
+T = TypeVar("T")
+log = logging.getLogger("outlens")
+
+
+def pick_device(name: str | torch.device | None = "auto") -> torch.device:
+    """`auto` is CUDA where there is one, and else the CPU."""
+    text = str(name or "auto")
+    if text == "auto":
+        text = "cuda" if torch.cuda.is_available() else "cpu"
+    if text == "cpu":
+        return torch.device(text)
+    count = torch.cuda.device_count()
+    if text in [f"cuda:{index}" for index in range(count)] or (text == "cuda" and count):
+        return torch.device(text)
+    if text.startswith("cuda"):
+        raise UsageError(f"There is no device {text!r}: PyTorch finds {count} CUDA devices here.")
+    raise UsageError(f"The device must be auto, cpu, cuda or cuda:N, not {text!r}.")
+
+
+def autocast(device: torch.device, precision: Precision = "auto") -> torch.autocast:
+    """Run convolutions in bf16 if asked to, or, under `auto`, on a GPU that has it in hardware."""
+    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16" or (precision == "auto" and native))
+
+
+def full_precision(device: torch.device) -> torch.autocast:
+    """Leave autocast, for the small sums that bf16 would spoil."""
+    return torch.autocast(device.type, enabled=False)
+
+
+def channels_last(images: Tensor) -> Tensor:
+    return images.contiguous(memory_format=torch.channels_last)
+
+
+class BatchLimit:
+    """The most images to take at once. It halves when a GPU's memory runs out, and stays there."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def run(self, work: Callable[[int], T]) -> T:
+        """Call `work(size)`, and again with a smaller size for as long as it runs out of memory."""
+        while True:
+            try:
+                return work(self.size)
+            except torch.OutOfMemoryError as error:
+                if self.size == 1:
+                    raise OutlensError("The device runs out of memory even on one image at a time.") from error
+            # Only here, past the handler, has the traceback let go of the failed attempt's tensors.
+            torch.cuda.empty_cache()
+            self.size //= 2
+            log.warning("Out of memory: going on with %d images at a time.", self.size)
