@@ -1,0 +1,210 @@
+"""A fitted detector, and the one numerical path from items to component scores, maps and reconstructions."""
+
+import hashlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from outlens.calibration.calibration import Calibration
+from outlens.calibration.fusion import Fusion
+from outlens.errors import UsageError
+from outlens.gans.base import Gan
+from outlens.gans.registry import build_gan
+from outlens.hardware import BatchLimit
+from outlens.items.base import Pixels
+from outlens.items.preprocessing import Preprocessing
+from outlens.projection.base import Projector, ProjectorName
+from outlens.projection.registry import build_projector
+from outlens.results import Measurements, Values
+from outlens.scores.base import Comparison, Measure
+from outlens.scores.lpips import Lpips
+from outlens.scores.registry import build_scores
+from outlens.settings import Settings, check_projector
+
+PIXELS_A_BATCH = {"cpu": 2**17, "cuda": 2**23}
+
+
+class Model(nn.Module):
+    """The networks, and what the normals taught about their scores.
+
+    Attributes:
+        info: Facts of the fit, as JSON values.
+        calibrations: One for each projector that has been run on held-out normals.
+        map_scales: For each component that makes the map, the height that normal items' maps just reach.
+        folder: Where this very model is saved, if it is.
+    """
+
+    fusion: Fusion
+
+    def __init__(self, settings: Settings, preprocessing: Preprocessing, *, gan: Gan, lpips: Lpips | None) -> None:
+        super().__init__()
+        self.settings, self.preprocessing = settings, preprocessing
+        self.gan, self.lpips = gan, lpips
+        self.info: dict[str, Any] = {}
+        self.calibrations: dict[ProjectorName, Calibration] = {}
+        self.map_scales = dict.fromkeys(settings.maps, 1.0)
+        self.folder: Path | None = None
+        self._scores = build_scores(settings.columns, settings.scoring)
+        self._projectors: dict[tuple[ProjectorName, torch.device], Projector] = {}
+        self._limits: dict[torch.device, BatchLimit] = {}
+
+    @classmethod
+    def empty(cls, settings: Settings, preprocessing: Preprocessing) -> Self:
+        """Networks of the right shape, for `load_state_dict` to fill."""
+        lpips = None if settings.lpips is None else Lpips(settings.lpips)
+        return cls(settings, preprocessing, gan=build_gan(settings.gan), lpips=lpips)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.settings.columns
+
+    @property
+    def projector(self) -> ProjectorName:
+        return self.settings.projector
+
+    @property
+    def device(self) -> torch.device:
+        return self.gan.latent_mean.device
+
+    @property
+    def batch_size(self) -> int:
+        """How many items `measure` takes at once."""
+        return self._limit.size
+
+    @property
+    def fingerprint(self) -> str:
+        """Differs between two models that could give different results."""
+        learned = (self.settings, self.preprocessing, self.fusion, sorted(self.calibrations.items()), self.map_scales)
+        return hashlib.sha256((digest(self.state_dict()) + repr(learned)).encode()).hexdigest()
+
+    def measure(
+        self,
+        pixels: Pixels,
+        *,
+        projector: ProjectorName | None = None,
+        maps: bool = False,
+        reconstructions: bool = False,
+    ) -> Measurements:
+        """Measure any number of items, each as if it were alone. One that the GAN cannot draw is NaN throughout."""
+        self._check(pixels)
+        chunks = []
+        start = 0
+        with torch.no_grad():
+            while start < len(pixels):
+                chunk = self._limit.run(
+                    lambda size, start=start: self._measure(  # type: ignore[misc]
+                        pixels[start : start + size], projector, maps, reconstructions
+                    )
+                )
+                chunks.append(chunk)
+                start += len(chunk.components[self.columns[0]])
+        return _join(chunks or [self._nothing(pixels, maps, reconstructions)])
+
+    def survey_normals(self, pixels: Pixels, projector: ProjectorName) -> tuple[dict[str, Values], dict[str, Values]]:
+        """One batch's components, and the peak of each unscaled map: what a calibration is made from."""
+        with torch.no_grad():
+            _, measures = self._compare(pixels, projector, maps=True)
+            peaks = {name: _values(plane.amax((1, 2))) for name, plane in self._planes(measures).items()}
+        return {name: _values(measure.values) for name, measure in measures.items()}, peaks
+
+    @property
+    def _limit(self) -> BatchLimit:
+        size = max(1, PIXELS_A_BATCH[self.device.type] // self.preprocessing.size**2)
+        return self._limits.setdefault(self.device, BatchLimit(size))
+
+    def _check(self, pixels: Pixels) -> None:
+        shape = (self.preprocessing.channels, self.preprocessing.size, self.preprocessing.size)
+        if pixels.dtype != np.uint8 or pixels.shape[1:] != shape:
+            raise UsageError(f"Items must be uint8 of shape {shape}, not {pixels.dtype} of shape {pixels.shape[1:]}.")
+
+    def _measure(self, pixels: Pixels, projector: ProjectorName | None, maps: bool, pictures: bool) -> Measurements:
+        fake, measures = self._compare(pixels, projector or self.projector, maps=maps)
+        highest = None
+        if maps:
+            scaled = [plane / self.map_scales[name] for name, plane in self._planes(measures).items()]
+            highest = torch.stack(scaled).amax(0).nan_to_num(0.0).cpu().numpy()
+        return Measurements(
+            components={name: _values(measure.values) for name, measure in measures.items()},
+            maps=highest,
+            reconstructions=to_pixels(fake) if pictures else None,
+        )
+
+    def _compare(self, pixels: Pixels, projector: ProjectorName, *, maps: bool) -> tuple[Tensor, dict[str, Measure]]:
+        real = torch.tensor(pixels, device=self.device) / 127.5 - 1
+        projection = self._projector(projector)(_resized(real, self.gan.config.resolution))
+        drawn = projection.images.flatten(1).isfinite().all(1)
+        fake = _resized(projection.images.float().nan_to_num(0.0, 0.0, 0.0), self.preprocessing.size)
+        comparison = Comparison(
+            real=real, fake=fake, latents=projection.latents, gan=self.gan, lpips=self.lpips, maps=maps
+        )
+        measures = {}
+        for name, score in self._scores.items():
+            measure = score(comparison)
+            # A count of edges, say, would turn a failed reconstruction into a finite score, which might pass.
+            values = measure.values.to(drawn.device, torch.float64)
+            measures[name] = Measure(values.where(drawn & values.isfinite(), torch.nan), measure.maps)
+        return fake, measures
+
+    def _projector(self, name: ProjectorName) -> Projector:
+        check_projector(name)
+        if (key := (name, self.device)) not in self._projectors:
+            self._projectors[key] = build_projector(name, self.gan, self.settings.projection, self.lpips)
+        return self._projectors[key]
+
+    def _planes(self, measures: Mapping[str, Measure]) -> dict[str, Tensor]:
+        planes = {}
+        for name in self.settings.maps:
+            plane = measures[name].maps
+            if plane is None:
+                raise UsageError(f"The score {name} has no map, so it cannot make the model's.")
+            planes[name] = _resized(plane.to(self.device, torch.float32)[:, None], self.preprocessing.size)[:, 0]
+        return planes
+
+    def _nothing(self, pixels: Pixels, maps: bool, reconstructions: bool) -> Measurements:
+        return Measurements(
+            components={name: np.empty(0) for name in self.columns},
+            maps=np.empty((0, *pixels.shape[2:]), np.float32) if maps else None,
+            reconstructions=pixels if reconstructions else None,
+        )
+
+
+def to_pixels(images: Tensor) -> Pixels:
+    """[-1, 1] to 8 bits."""
+    return ((images.float() + 1) * 127.5).round().clamp(0, 255).byte().cpu().numpy()
+
+
+def digest(tensors: Mapping[str, Tensor]) -> str:
+    """The SHA-256 of the tensors' names and values."""
+    summed = hashlib.sha256()
+    for name, tensor in sorted(tensors.items()):
+        summed.update(name.encode())
+        summed.update(tensor.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
+    return summed.hexdigest()
+
+
+def _resized(images: Tensor, side: int) -> Tensor:
+    if images.shape[-2:] == (side, side):
+        return images
+    return F.interpolate(images, (side, side), mode="bilinear", antialias=images.shape[-1] > side)
+
+
+def _values(values: Tensor) -> Values:
+    return values.double().cpu().numpy()
+
+
+def _join(chunks: list[Measurements]) -> Measurements:
+    first = chunks[0]
+    return Measurements(
+        components={name: np.concatenate([chunk.components[name] for chunk in chunks]) for name in first.components},
+        maps=_stacked([chunk.maps for chunk in chunks]),
+        reconstructions=_stacked([chunk.reconstructions for chunk in chunks]),
+    )
+
+
+def _stacked(arrays: list[Any]) -> Any:
+    return None if arrays[0] is None else np.concatenate(arrays)

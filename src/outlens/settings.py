@@ -1,0 +1,124 @@
+"""What a user asks of a fit, and what a model then is."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import get_args
+
+from outlens.calibration.calibration import check_rate
+from outlens.errors import UsageError
+from outlens.gans.base import GanConfig
+from outlens.items.base import CutOptions
+from outlens.projection.base import ProjectorName
+from outlens.projection.settings import ProjectorSettings
+from outlens.scores.settings import ScoreSettings
+from outlens.training.budget import Budget
+from outlens.training.recipe import Recipe
+
+MIN_SIZE, MAX_SIZE = 16, 1024
+MAX_SEED = 2**32 - 1
+_GAN_RANGES = {
+    "resolution": (MIN_SIZE, MAX_SIZE),
+    "channels": (1, 3),
+    "channel_base": (1, 2**17),
+    "max_channels": (1, 2048),
+    "latent_dim": (1, 4096),
+    "mapping_layers": (0, 32),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """A detector's design: all that is needed to build its networks and to measure with them.
+
+    Attributes:
+        columns: The component scores, in the order of the table.
+        signals: The components that make the score, each with its share of the false alarms.
+        anatomy: The component that tells whether a slice shows the body region of the normal ones.
+        maps: The components whose maps make the anomaly map.
+        projector: The one that scoring uses unless it is asked for another.
+        lpips: The widths of the LPIPS network, where the model holds one.
+    """
+
+    preset: str
+    gan: GanConfig
+    recipe: Recipe
+    columns: tuple[str, ...]
+    signals: dict[str, float]
+    anatomy: str
+    maps: tuple[str, ...]
+    projector: ProjectorName = "encoder"
+    projection: ProjectorSettings = field(default_factory=ProjectorSettings)
+    scoring: ScoreSettings = field(default_factory=ScoreSettings)
+    lpips: tuple[int, int, int, int, int] | None = None
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _GAN_RANGES.items():
+            value = getattr(self.gan, name)
+            _require(f"The GAN's {name}", value, low <= value <= high, f"from {low} to {high}")
+        for name, used in (("signals", self.signals), ("anatomy", [self.anatomy]), ("maps", self.maps)):
+            among_columns = bool(used) and set(used) <= set(self.columns)
+            _require(f"The {name}", list(used), among_columns, f"among the columns {', '.join(self.columns)}")
+        _require("The LPIPS widths", self.lpips, min(self.lpips or [1]) >= 1, "at least 1")
+        check_projector(self.projector)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitOptions:
+    """None leaves a choice to the preset and the data.
+
+    Attributes:
+        budget: Wall time for the whole fit, or the number of real images to train the GAN on.
+        window: Level and width for input in Hounsfield units.
+        mpp: Microns per pixel of the training patches, and so the scale at which slides are tiled.
+        size: The side of an item, in pixels.
+        projector: The one to calibrate and to score with.
+        start_from: A model folder, or an official StyleGAN2 `.pkl`, to take the first weights from.
+        train: False keeps the generator of `start_from` as it is.
+        inception: The standard Inception weights, with which snapshots are chosen by FID.
+        keep_images: Whether the model card may show normal images.
+        cut: Masks and annotations, which choose the slices and tiles to learn from.
+    """
+
+    preset: str | None = None
+    budget: Budget | None = None
+    false_alarm_rate: float = 0.05
+    seed: int = 0
+    window: tuple[float, float] | None = None
+    mpp: float | None = None
+    size: int | None = None
+    projector: ProjectorName | None = None
+    start_from: Path | None = None
+    train: bool = True
+    inception: Path | None = None
+    keep_images: bool = False
+    device: str = "auto"
+    cut: CutOptions = field(default_factory=CutOptions)
+
+    def __post_init__(self) -> None:
+        check_rate(self.false_alarm_rate)
+        _require("--seed", self.seed, 0 <= self.seed <= MAX_SEED, f"from 0 to {MAX_SEED}")
+        if self.window is not None:
+            sound = len(self.window) == 2 and math.isfinite(self.window[0]) and 0 < self.window[1] < math.inf
+            _require("--window", self.window, sound, "a level and a width above 0")
+        if self.mpp is not None:
+            _require("--mpp", self.mpp, 0 < self.mpp < math.inf, "above 0")
+        if self.size is not None:
+            _require("--size", self.size, MIN_SIZE <= self.size <= MAX_SIZE, f"from {MIN_SIZE} to {MAX_SIZE}")
+        if self.projector is not None:
+            check_projector(self.projector)
+        if not self.train and self.start_from is None:
+            raise UsageError("--no-train keeps the generator of --start-from, which was not given.")
+        for name, path in (("--start-from", self.start_from), ("--inception", self.inception)):
+            if path is not None and not path.exists():
+                raise UsageError(f"{name} names {path}, which does not exist.")
+
+
+def check_projector(name: str) -> None:
+    names = get_args(ProjectorName)
+    _require("The projector", name, name in names, f"one of {', '.join(names)}")
+
+
+def _require(name: str, value: object, holds: bool, rule: str) -> None:
+    if not holds:
+        raise UsageError(f"{name} must be {rule}, not {value!r}.")
