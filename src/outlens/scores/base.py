@@ -26,6 +26,7 @@ class Comparison:
     Attributes:
         lpips: The LPIPS network, where the model holds one.
         backbone: The frozen feature network, where the model holds one.
+        maps: Whether maps are wanted. Without them a score may spare itself the work.
     """
 
     real: Tensor
@@ -34,6 +35,7 @@ class Comparison:
     gan: Gan
     lpips: nn.Module | None = None
     backbone: nn.Module | None = None
+    maps: bool = True
     _shared: dict[object, object] = field(default_factory=dict, repr=False)
 
     def shared(self, compute: Callable[["Comparison"], T]) -> T:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from importlib.metadata import distribution
-from typing import Self
+from typing import Self, cast
 
 import torch
 import torch.nn.functional as F
@@ -15,6 +15,8 @@ VGG_HUB_NAME = "timm/vgg16.tv_in1k"
 WIDTHS = (64, 128, 256, 512, 512)
 ALL_TAPS = len(WIDTHS)
 NORM_EPSILON = 1e-8
+CPU_PIXELS_PER_PASS = 32 * 64 * 64
+GPU_PIXELS_PER_PASS = 8 * 512 * 512
 
 _HUB_LAYERS = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))
 _LINEAR_FILE = "lpips/weights/v0.1/vgg.pth"
@@ -41,9 +43,12 @@ class Block(nn.Module):
 
     def __init__(self, inputs: int, width: int, depth: int) -> None:
         super().__init__()
-        self.layers = [Convolution(width if index else inputs, width) for index in range(depth)]
-        self.convolutions = nn.ModuleList(self.layers)
+        self.convolutions = nn.ModuleList(Convolution(width if index else inputs, width) for index in range(depth))
         self.register_buffer("linear", torch.full((width,), torch.nan))
+
+    @property
+    def layers(self) -> list[Convolution]:
+        return cast(list[Convolution], list(self.convolutions))
 
 
 class Lpips(nn.Module):
@@ -57,8 +62,11 @@ class Lpips(nn.Module):
     def __init__(self, widths: Sequence[int] = WIDTHS) -> None:
         super().__init__()
         shapes = zip((3, *widths), widths, map(len, _HUB_LAYERS), strict=False)
-        self.stages = [Block(*shape) for shape in shapes]
-        self.blocks = nn.ModuleList(self.stages)
+        self.blocks = nn.ModuleList(Block(*shape) for shape in shapes)
+
+    @property
+    def stages(self) -> list[Block]:
+        return cast(list[Block], list(self.blocks))
 
     @classmethod
     def pretrained(cls) -> Self:
@@ -131,3 +139,9 @@ def unit_length(features: Tensor) -> Tensor:
     """f / √(‖f‖² + ε) over the channels. With ε under the root, the gradient at a zero vector is finite."""
     features = features.to(torch.promote_types(features.dtype, torch.float32))
     return features * (features.square().sum(1, keepdim=True) + NORM_EPSILON).rsqrt()
+
+
+def images_per_pass(images: Tensor) -> int:
+    """How many of these images go through VGG together, so that its memory does not grow with the batch."""
+    pixels = CPU_PIXELS_PER_PASS if images.device.type == "cpu" else GPU_PIXELS_PER_PASS
+    return max(1, pixels // (images.shape[2] * images.shape[3]))
