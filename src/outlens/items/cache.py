@@ -1,0 +1,186 @@
+"""All training items in one file on disk, so that a training set may be larger than memory."""
+
+import hashlib
+import logging
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from outlens.errors import CaseError, UsageError
+from outlens.files import atomic
+from outlens.items.base import Cut, CutOptions, Item, Pixels
+from outlens.items.cutting import open_cut
+from outlens.items.fingerprint import Fingerprint, number_groups
+from outlens.items.preprocessing import Preprocessing
+from outlens.progress import Progress, silent
+from outlens.readers.cases import BrokenCase, Case
+
+MAX_TILES = 2000
+"""The default for the most tiles that one slide gives to a training set."""
+
+_CHECKPOINT_SECONDS = 5.0
+_log = logging.getLogger("outlens")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ItemStore:
+    """Each array has an entry an item.
+
+    Attributes:
+        pixels: A read-only memory map [items, channels, size, size].
+        case: The index of the item's case among those given.
+        item: Its index within that case.
+        patient: Counts from 0. Items of one patient must stay on one side of a split.
+        scan: Counts volumes, slides and patients' folders of loose images from 0. It is -1 for a loose image that
+            stands for itself.
+    """
+
+    pixels: Pixels
+    case: NDArray[np.int64]
+    item: NDArray[np.int64]
+    patient: NDArray[np.int64]
+    scan: NDArray[np.int64]
+    fingerprint: Fingerprint
+
+    def __len__(self) -> int:
+        return len(self.case)
+
+    @property
+    def identified(self) -> bool:
+        """Whether every item's patient or slide is known."""
+        return bool((self.scan >= 0).all())
+
+    @classmethod
+    def build(
+        cls,
+        cases: Sequence[Case],
+        preprocessing: Preprocessing,
+        options: CutOptions,
+        folder: Path,
+        progress: Progress = silent,
+        *,
+        max_tiles: int = MAX_TILES,
+        seed: int = 0,
+        fingerprint: Fingerprint | None = None,
+    ) -> Self:
+        """Cut every case into `folder`, going on from what an earlier call with the same arguments left there.
+
+        Args:
+            fingerprint: That of these cases and options, if the caller already has it.
+        """
+        for case in cases:
+            if isinstance(case, BrokenCase):
+                raise unusable(case, case.message)
+        fingerprint = fingerprint or Fingerprint.of(cases, options, progress)
+        recipe = (fingerprint.digest, preprocessing, replace(options, masks=None, annotations=None), max_tiles, seed)
+        journal = _Journal(folder, hashlib.sha256(repr(recipe).encode()).hexdigest(), preprocessing)
+        with journal.open_pixels() as stream:
+            for number in range(journal.done, len(cases)):
+                progress("Reading the normal images", number, len(cases))
+                for item in _training_items(cases[number], preprocessing, options, max_tiles, (seed, number)):
+                    journal.append(stream, number, item)
+                journal.finish_case(stream, last=number == len(cases) - 1)
+        progress("Reading the normal images", len(cases), len(cases))
+        if not journal.rows:
+            raise UsageError("The normal input gave no image, slice or tile to learn from.")
+        case_of, item_of = np.array(journal.rows, np.int64).T
+        return cls(
+            pixels=np.memmap(journal.pixels, np.uint8, "r", shape=(len(case_of), *journal.item_shape)),
+            case=case_of,
+            item=item_of,
+            patient=np.array(number_groups(cases[number].patient for number in case_of), np.int64),
+            scan=_number_scans([cases[number] for number in case_of]),
+            fingerprint=fingerprint,
+        )
+
+
+def unusable(case: Case, cause: object) -> UsageError:
+    """A fit stops at a case that it cannot read, since a model of the rest is not what was asked for."""
+    return UsageError(f"Cannot learn from {case.path}: {cause}")
+
+
+def sample_items(cut: Cut, most: int, seed: Sequence[int]) -> Iterator[Item]:
+    """All of a cut's items, or a seeded sample of `most` of them, in order."""
+    if len(cut) <= most:
+        yield from cut.items()
+        return
+    for index in np.sort(np.random.default_rng(seed).choice(len(cut), most, replace=False)).tolist():
+        yield from cut.items(index, index + 1)
+
+
+class _Journal:
+    """Pixels are only appended. The index, replaced atomically, says how many of them are whole."""
+
+    def __init__(self, folder: Path, key: str, preprocessing: Preprocessing) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.pixels, self._index, self._key = folder / "pixels.u8", folder / "index.npz", key
+        self.item_shape = (preprocessing.channels, preprocessing.size, preprocessing.size)
+        self._item_bytes = int(np.prod(self.item_shape))
+        self._saved_at = time.monotonic()
+        self.done = 0
+        self.rows: list[list[int]] = []
+        if self._index.exists() and self.pixels.exists():
+            with np.load(self._index) as index:
+                if index["key"] == key and self.pixels.stat().st_size >= len(index["rows"]) * self._item_bytes:
+                    self.done, self.rows = int(index["done"]), index["rows"].tolist()
+        if not self.done:
+            self._index.unlink(missing_ok=True)
+            self.pixels.unlink(missing_ok=True)
+
+    def open_pixels(self) -> BinaryIO:
+        stream = self.pixels.open("ab")
+        stream.truncate(len(self.rows) * self._item_bytes)
+        return stream
+
+    def append(self, stream: BinaryIO, case: int, item: Item) -> None:
+        stream.write(np.asarray(item.pixels).tobytes())
+        self.rows.append([case, item.index])
+
+    def finish_case(self, stream: BinaryIO, *, last: bool) -> None:
+        self.done += 1
+        if last or time.monotonic() - self._saved_at >= _CHECKPOINT_SECONDS:
+            stream.flush()
+            os.fsync(stream.fileno())
+            with atomic(self._index) as partial:
+                np.savez(partial, key=self._key, done=self.done, rows=np.array(self.rows, np.int64))
+            self._saved_at = time.monotonic()
+
+
+def _training_items(
+    case: Case, preprocessing: Preprocessing, options: CutOptions, max_tiles: int, seed: Sequence[int]
+) -> Iterator[Item]:
+    kept = unread = 0
+    try:
+        with closing(open_cut(case, preprocessing, options)) as cut:
+            for item in sample_items(cut, max_tiles if case.kind == "slide" else len(cut), seed):
+                if item.pixels is None and case.kind != "slide":
+                    raise CaseError(item.error)
+                if item.pixels is None:
+                    unread += 1
+                elif item.in_mask is not False:
+                    kept += 1
+                    yield item
+    except CaseError as error:
+        raise unusable(case, error) from error
+    if unread:
+        _log.warning("%s: left out %d unreadable tiles.", case.path, unread)
+    elif not kept:
+        _log.warning("%s: left out, as its mask holds none of its slices.", case.path)
+
+
+def _number_scans(cases: Sequence[Case]) -> NDArray[np.int64]:
+    known = np.array([case.identified or case.kind != "image" for case in cases])
+    scans = np.full(len(cases), -1, np.int64)
+    scans[known] = number_groups(
+        f"folder {case.patient}" if case.kind == "image" else f"case {case.name}"
+        for case, is_known in zip(cases, known, strict=True)
+        if is_known
+    )
+    return scans

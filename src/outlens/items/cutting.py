@@ -1,0 +1,23 @@
+"""The one door from a case of any kind to its items."""
+
+from outlens.errors import CaseError
+from outlens.items.base import Cut, CutOptions
+from outlens.items.images import ImageCut
+from outlens.items.preprocessing import Preprocessing
+from outlens.items.slides import SlideCut
+from outlens.readers.cases import BrokenCase, Case
+from outlens.readers.images import ImageCase
+from outlens.readers.volume import VolumeCase
+
+
+def open_cut(case: Case, preprocessing: Preprocessing, options: CutOptions) -> Cut:
+    """Raises `CaseError` for a case that cannot be read, or that a model with this preprocessing cannot judge."""
+    if isinstance(case, BrokenCase):
+        raise CaseError(case.message)
+    if isinstance(case, ImageCase):
+        return ImageCut(case, preprocessing)
+    if isinstance(case, VolumeCase):
+        from outlens.items.volumes import VolumeCut
+
+        return VolumeCut(case, preprocessing, options)
+    return SlideCut(case, preprocessing, options)
