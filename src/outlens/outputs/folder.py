@@ -67,7 +67,7 @@ def claim(
         raise UsageError(f"The output {folder} is a file, not a folder.")
     record = _Record(command=command, settings=json.loads(json.dumps(settings, default=str)), outputs=list(outputs))
     existed = folder.exists()
-    with _locked(folder):
+    with locked(folder):
         held = None
         try:
             held = _take(folder, record, replace_finished=replace_finished, overwrite=overwrite)
@@ -90,7 +90,7 @@ def claim(
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     """The operating system holds this lock, and so lets go of it however the process ends."""
     (folder / STATE).mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / STATE / "lock")
@@ -106,7 +106,8 @@ def _locked(folder: Path) -> Iterator[None]:
 
 def _take(folder: Path, record: _Record, *, replace_finished: bool, overwrite: bool) -> Claim:
     earlier = _read_record(folder)
-    if earlier and not overwrite:
+    # Asked to overwrite, the same command still goes on from where it was interrupted.
+    if earlier and (not overwrite or earlier.model_copy(update={"foreign": []}) == record):
         state = _compare(folder, earlier, record, replace_finished)
         if state != "new":
             record.foreign = earlier.foreign

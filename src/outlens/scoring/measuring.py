@@ -1,0 +1,141 @@
+"""Batches of items to their component scores, maps and pictures."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from outlens.errors import UsageError
+from outlens.items.base import Maps, Pixels
+from outlens.projection.base import ProjectorName
+from outlens.results import Picture, Values
+from outlens.scoring.reading import Piece
+
+if TYPE_CHECKING:
+    from outlens.model import Model
+
+WORST_TILES = 12
+PICTURE_BYTES_A_VOLUME = 128 * 2**20
+_BATCH_PIXELS = 64 * 128 * 128
+_SLIDE_MAP_SIDE = 8192
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measured:
+    """Consecutive items of one case, measured. This is what a worker sends back, and what the journal keeps.
+
+    Attributes:
+        values: [items, columns], NaN for an item that could not be read.
+        errors: Why an item has no score, by its index in the case.
+        maps: By the item's index in the case.
+    """
+
+    start: int
+    paths: list[str]
+    places: Values
+    in_mask: list[bool | None]
+    values: Values
+    errors: dict[int, str] = field(default_factory=dict)
+    maps: dict[int, Maps] = field(default_factory=dict)
+    pictures: list[Picture] = field(default_factory=list)
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.paths)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurer:
+    model: "Model"
+    projector: ProjectorName
+    maps: bool
+    pictures: bool
+
+    @property
+    def batch_size(self) -> int:
+        """Small for the projectors that iterate, so that progress moves and a kill loses little."""
+        most = {"encoder": 64, "refine": 32, "paper": 16}[self.projector]
+        size = int(np.clip(_BATCH_PIXELS // self.model.preprocessing.size**2, 4, most))
+        return size if self.model.device.type == "cpu" else 8 * size
+
+    def __call__(self, pieces: Sequence[Piece]) -> list[Measured | str]:
+        """Measure pieces in one batch. If that fails, each is tried alone, and one that fails gives its cause."""
+        try:
+            return list(self._measure(pieces))
+        except UsageError:
+            raise
+        except Exception as error:
+            if len(pieces) == 1:
+                return [pieces[0].job.cause(error)]
+        return [self([piece])[0] for piece in pieces]
+
+    def _measure(self, pieces: Sequence[Piece]) -> Iterable[Measured]:
+        readable = [item.pixels for piece in pieces for item in piece.items if item.pixels is not None]
+        values, maps, reconstructions = np.empty((0, len(self.model.columns))), None, None
+        if readable:
+            found = self.model.measure(
+                np.stack(readable),
+                projector=self.projector,
+                maps=self.maps or self.pictures,
+                reconstructions=self.pictures,
+            )
+            values = np.stack([found.components[name] for name in self.model.columns], axis=1)
+            maps, reconstructions = found.maps, found.reconstructions
+        rows = iter(range(len(readable)))
+        sound = self._is_sound(values)
+        for piece in pieces:
+            job, items = piece.job, piece.items
+            measured = Measured(
+                start=items[0].index,
+                paths=[job.shown_path(item.path) for item in items],
+                places=np.array([item.place for item in items], np.float64),
+                in_mask=[item.in_mask for item in items],
+                values=np.full((len(items), values.shape[1]), np.nan),
+            )
+            judged: list[tuple[int, int, Pixels]] = []
+            for offset, item in enumerate(items):
+                if item.pixels is None:
+                    measured.errors[item.index] = job.shown_text(item.error) or "It cannot be read."
+                    continue
+                row = next(rows)
+                measured.values[offset] = values[row]
+                if sound[row]:
+                    judged.append((item.index, row, item.pixels))
+                else:
+                    measured.errors[item.index] = "The model gave a score that is not a finite number."
+            if self.maps and maps is not None:
+                tiles = len(piece.cut) if job.case.kind == "slide" and piece.cut is not None else 1
+                measured.maps.update((index, _coarsened(maps[row], tiles)) for index, row, _ in judged)
+            if maps is not None and reconstructions is not None:
+                if job.case.kind == "slide" and len(judged) > WORST_TILES:
+                    scores = self.scores(values[[row for _, row, _ in judged]])
+                    judged = [judged[place] for place in np.argsort(-scores, kind="stable")[:WORST_TILES]]
+                # Copies, so that a picture that is kept does not keep its whole batch.
+                measured.pictures.extend(
+                    Picture(item=index, pixels=pixels, reconstruction=reconstructions[row].copy(), map=maps[row].copy())
+                    for index, row, pixels in judged
+                )
+            yield measured
+
+    def components(self, values: Values) -> dict[str, Values]:
+        return dict(zip(self.model.columns, values.T, strict=True))
+
+    def scores(self, values: Values) -> Values:
+        return self.model.fusion.parts(self.components(values)).max(axis=0)
+
+    def _is_sound(self, values: Values) -> np.ndarray:
+        """Whether every component that the verdict rests on is finite."""
+        fusion, components = self.model.fusion, self.components(values)
+        used = {fusion.anatomy, *(signal.name for signal in fusion.signals)}
+        return np.isfinite([components[name] for name in used]).all(axis=0)
+
+
+def _coarsened(item_map: Maps, tiles: int) -> Maps:
+    """Max-pool a large slide's maps to twice the detail that its heat map can hold, to bound the journal and traffic."""
+    side = math.ceil(_SLIDE_MAP_SIDE / math.sqrt(tiles))
+    if side >= len(item_map):
+        return item_map
+    starts = np.arange(side) * len(item_map) // side
+    return np.maximum.reduceat(np.maximum.reduceat(item_map, starts, axis=0), starts, axis=1)

@@ -1,0 +1,130 @@
+"""A whole scoring run: inputs to a `Result` and, if asked, to an output folder that survives a kill."""
+
+import logging
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from outlens.errors import UsageError
+from outlens.progress import Progress, silent
+from outlens.readers.cases import Discovery, Skipped
+from outlens.readers.discover import discover
+from outlens.results import CaseResult
+from outlens.scoring.jobs import HIDDEN, scrub
+from outlens.scoring.options import ScoreOptions
+from outlens.scoring.path import score_cases
+from outlens.scoring.result import Result
+from outlens.scoring.summary import Summary, counted
+from outlens.scoring.writing import MAPS, OUTPUTS, score_into
+
+if TYPE_CHECKING:
+    from outlens.model import Model
+
+log = logging.getLogger("outlens")
+
+Input = str | Path | np.ndarray
+_ERRORS_LOGGED = 10
+
+
+def score(
+    model: "Model",
+    inputs: Input | Sequence[Input],
+    *,
+    output: str | Path | None = None,
+    options: ScoreOptions | None = None,
+    progress: Progress = silent,
+    overwrite: bool = False,
+    keep: bool = True,
+) -> Result:
+    """Score every case under `inputs`.
+
+    Args:
+        output: Where to write the tables, maps and report. Without it nothing is kept on disk.
+        options: By default, maps are made only if there is an output folder.
+        overwrite: Replace files that are in the way, and an unfinished run with other settings.
+        keep: Return the cases. Without them, memory does not grow with the number of items.
+    """
+    options = options or ScoreOptions(maps=output is not None)
+    folder = None if output is None else Path(output)
+    inputs = [inputs] if isinstance(inputs, str | Path | np.ndarray) else list(inputs)
+    own = [] if folder is None else [(folder / name).resolve() for name in OUTPUTS]
+    progress("Finding cases", 0, 0)
+    with discover(inputs, masks=options.cut.masks, exclude=own) as found:
+        summary = _begin(model, found, options)
+        _check_not_empty(summary, found, inputs, options)
+        calibration = model.calibrations.get(options.projector or model.projector)
+        kept: list[CaseResult] = []
+
+        def take(result: CaseResult) -> None:
+            summary.add(result, calibration)
+            _log_error(result, summary.errors)
+            if keep:
+                kept.append(replace(result, pictures=(), overview=None))
+
+        if folder is None:
+            maps_folder = _score_in_memory(model, found, options, progress, take)
+        else:
+            score_into(folder, model, found, options, progress, take=take, summary=summary, overwrite=overwrite)
+            maps_folder = folder / MAPS if options.maps else None
+    if summary.drift:
+        log.warning(summary.drift)
+    result = Result(cases=tuple(kept), summary=summary, columns=model.columns, output=folder, maps_folder=maps_folder)
+    if folder is None and maps_folder is not None:
+        weakref.finalize(result, shutil.rmtree, maps_folder, ignore_errors=True)
+    return result
+
+
+def _score_in_memory(
+    model: "Model", found: Discovery, options: ScoreOptions, progress: Progress, take: Callable[[CaseResult], None]
+) -> Path | None:
+    """Returns the temporary folder of the maps, if they were asked for."""
+    maps_folder = Path(tempfile.mkdtemp(prefix="outlens-maps-")) if options.maps else None
+    results = score_cases(model, found.cases, replace(options, report=False), progress, maps_folder=maps_folder)
+    try:
+        with closing(results):
+            for result in results:
+                take(result)
+    except BaseException:
+        if maps_folder is not None:
+            shutil.rmtree(maps_folder, ignore_errors=True)
+        raise
+    return maps_folder
+
+
+def _begin(model: "Model", found: Discovery, options: ScoreOptions) -> Summary:
+    skipped = found.skipped
+    if options.anonymous:
+        skipped = tuple(Skipped(HIDDEN, scrub(entry.reason, [entry.path])) for entry in skipped)
+    projector = options.projector or model.projector
+    summary = Summary(projector=projector, calibrated=projector in model.calibrations, skipped=skipped)
+    if found.cases and not summary.calibrated:
+        log.warning(
+            f"This model is not calibrated for the projector {projector}, so p_value and flagged stay empty. "
+            f"To get them, run outlens calibrate with --projector {projector}."
+        )
+    return summary
+
+
+def _check_not_empty(summary: Summary, found: Discovery, inputs: list[Input], options: ScoreOptions) -> None:
+    if found.cases:
+        return
+    paths = [] if options.anonymous else [str(entry) for entry in inputs if not isinstance(entry, np.ndarray)]
+    where = paths[0] if len(paths) == 1 else "the input"
+    why = ""
+    if summary.skipped:
+        why = f" ({counted(len(summary.skipped), 'file')} skipped, the first as: {summary.skipped[0].reason})"
+    raise UsageError(f"There are no images, scans or slides in {where}{why}.")
+
+
+def _log_error(result: CaseResult, errors: int) -> None:
+    if result.status == "error" and errors <= _ERRORS_LOGGED:
+        log.warning("%s: %s", result.path, result.message)
+    elif result.status == "error" and errors == _ERRORS_LOGGED + 1:
+        log.warning("More cases could not be judged: each has its cause in the results.")

@@ -1,0 +1,69 @@
+"""Reading, measuring and judging in one process. A cluster's workers run the same steps."""
+
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from outlens.items.base import Cut
+from outlens.results import CaseResult
+from outlens.scoring.jobs import Job
+from outlens.scoring.journal import Journal
+from outlens.scoring.judging import Tally, failed
+from outlens.scoring.measuring import Measured, Measurer
+from outlens.scoring.options import ScoreOptions
+from outlens.scoring.reading import Reader
+
+if TYPE_CHECKING:
+    from outlens.model import Model
+
+Advance = Callable[[float], None]
+"""Called with the number of cases done, which a part of a scan or a slide makes fractional."""
+
+
+class Scorer:
+    def __init__(
+        self, model: "Model", options: ScoreOptions, maps_folder: Path | None, journal: Journal | None = None
+    ) -> None:
+        self.maps_folder = maps_folder if options.maps else None
+        self.measure = Measurer(
+            model=model,
+            projector=options.projector or model.projector,
+            maps=self.maps_folder is not None,
+            pictures=options.report,
+        )
+        self.reader = Reader(model.preprocessing, options.cut, self.measure.batch_size)
+        self._journal = journal
+
+    def score(self, jobs: Iterable[Job], advance: Advance) -> Generator[CaseResult]:
+        done = self._journal.items_done if self._journal else lambda job: 0
+        tally = None
+        with closing(self.reader.batches(jobs, done)) as batches:
+            for batch in batches:
+                filled = [piece for piece in batch if piece.items and not (tally and tally.failure)]
+                measured = dict(zip(map(id, filled), self.measure(filled), strict=True))
+                for piece in batch:
+                    if piece.cut is None:
+                        yield failed(piece.job, piece.failure)
+                        continue
+                    tally = tally or self.begin(piece.job, piece.cut)
+                    if outcome := piece.failure or measured.get(id(piece)):
+                        self.add(tally, outcome)
+                    if piece.last:
+                        result, tally = tally.finish(), None
+                        yield result
+                advance(piece.job.number + (tally.done / len(tally.cut) if tally else 1))
+
+    def begin(self, job: Job, cut: Cut) -> Tally:
+        """A case's tally, with the items that an interrupted run had measured."""
+        tally = Tally(job, cut, self.measure, self.maps_folder)
+        for measured in self._journal.items(job) if self._journal else ():
+            tally.add(measured)
+        return tally
+
+    def add(self, tally: Tally, outcome: Measured | str) -> None:
+        tally.add(outcome)
+        if self._journal and isinstance(outcome, Measured) and not tally.failure and tally.done < len(tally.cut):
+            kept = [picture for picture in tally.pictures if picture.item >= outcome.start]
+            self._journal.add_items(tally.job, replace(outcome, pictures=kept))

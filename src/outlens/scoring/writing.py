@@ -1,0 +1,99 @@
+"""A run's results into its output folder, by way of the journal."""
+
+import logging
+from collections.abc import Callable, Generator
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from outlens.errors import UsageError
+from outlens.outputs.folder import Claim, claim
+from outlens.outputs.tables import write_table, write_tables
+from outlens.progress import Progress
+from outlens.readers.cases import Discovery
+from outlens.results import CaseResult
+from outlens.scoring.jobs import Job
+from outlens.scoring.journal import Journal
+from outlens.scoring.options import ScoreOptions
+from outlens.scoring.path import score_cases
+from outlens.scoring.record import run_settings
+from outlens.scoring.summary import Summary
+
+if TYPE_CHECKING:
+    from outlens.model import Model
+
+log = logging.getLogger("outlens")
+
+MAPS, REPORT, SKIPPED = "maps", "report.html", "skipped.csv"
+OUTPUTS = ("scores.csv", "cases.csv", SKIPPED, REPORT, MAPS)
+_MAP_SUFFIXES = (".npy", ".nii.gz", ".png", ".geojson")
+
+
+def score_into(
+    folder: Path,
+    model: "Model",
+    found: Discovery,
+    options: ScoreOptions,
+    progress: Progress,
+    *,
+    take: Callable[[CaseResult], None],
+    summary: Summary,
+    overwrite: bool,
+) -> None:
+    """Write every output, and hand each result to `take`, which keeps `summary` up to date."""
+    settings = run_settings(model, found.cases, options)
+    with claim(
+        folder, command="score", settings=settings, outputs=OUTPUTS, replace_finished=True, overwrite=overwrite
+    ) as held:
+        if options.maps and not overwrite:
+            _check_maps_are_free(held, found, options)
+        report = None
+        if options.report:
+            from outlens.outputs.report import ReportBuilder
+
+            report = ReportBuilder(model)
+        results = _results(held, model, found, options, progress)
+        with write_tables(folder, model.columns, {case.kind for case in found.cases}) as tables, closing(results):
+            for result in results:
+                tables.add(result)
+                take(result)
+                if report is not None:
+                    report.add(result)
+        if summary.skipped:
+            with write_table(folder / SKIPPED, ("path", "reason")) as write_row:
+                for entry in summary.skipped:
+                    write_row((entry.path, entry.reason))
+        if report is not None:
+            progress("Writing the report", 0, 0)
+            report.write(folder / REPORT, summary)
+
+
+def _results(
+    held: Claim, model: "Model", found: Discovery, options: ScoreOptions, progress: Progress
+) -> Generator[CaseResult]:
+    """Those that the journal holds, then the rest. Each is in the journal before anyone hears of it."""
+    journal, done = Journal(held.work), 0
+    for result in journal.cases():
+        done += 1
+        yield result
+    if held.state == "resumed":
+        log.info(f"Going on from an interrupted run, which had finished {done:,} of {len(found.cases):,} cases.")
+    rest = score_cases(
+        model, found.cases, options, progress, maps_folder=held.folder / MAPS, first=done, journal=journal
+    )
+    with closing(rest):
+        for number, result in enumerate(rest, done):
+            journal.add_case(number, result)
+            yield result
+
+
+def _check_maps_are_free(held: Claim, found: Discovery, options: ScoreOptions) -> None:
+    if not held.foreign:
+        return
+    names = {Job(number, case, options.anonymous).name for number, case in enumerate(found.cases)}
+    for file in held.foreign:
+        for suffix in _MAP_SUFFIXES:
+            if file.endswith(suffix) and file.removeprefix(f"{MAPS}/").removesuffix(suffix) in names:
+                raise UsageError(
+                    f"{held.folder / file} was not written by outlens: choose another folder, or pass --overwrite."
+                )
