@@ -9,6 +9,7 @@ from outlens.cli.console import guarded, say
 
 COMMANDS = [
     "score",
+    "inspect",
 ]
 
 app = typer.Typer(

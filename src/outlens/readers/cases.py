@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
+from outlens.errors import CaseError
+
 Kind = Literal["image", "volume", "slide", "unknown"]
 
 
@@ -26,12 +28,19 @@ class Case:
     identified: bool = False
     files: tuple[str, ...] = ()
 
+    def describe(self) -> dict[str, object]:
+        """The facts that `inspect` shows. Raises `CaseError` if the case cannot be read."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True, kw_only=True)
 class BrokenCase(Case):
     """Something that was meant as an image and cannot be read. It becomes an `error` row."""
 
     message: str
+
+    def describe(self) -> dict[str, object]:
+        raise CaseError(self.message)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,95 @@
+"""Whether a volume's values can be what the model expects, and which of them become black and white."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from outlens.errors import CaseError
+from outlens.items.preprocessing import Preprocessing
+from outlens.readers.volume import Plane, VolumeCase
+
+SAMPLE_VOXELS = 2**18
+
+_RADIOGRAPHS = {"CR", "DX", "RG"}
+_NEEDS_WINDOW = "The scan is a CT in Hounsfield units, and the model has no window: fit it with --window LEVEL WIDTH."
+
+Sample = NDArray[np.float32]
+
+
+def sample_plane(plane: Plane, case: VolumeCase) -> Sample:
+    """A plane's share of the case's sample, without padding."""
+    stride = int(np.sqrt(np.prod(case.grid.shape) / SAMPLE_VOXELS)) + 1
+    values = plane[::stride, ::stride]
+    return values[np.isfinite(values)]
+
+
+def sample_values(case: VolumeCase) -> Sample:
+    """Values from all over the volume, as they would be displayed, without padding."""
+    return np.concatenate([sample_plane(plane, case) for plane in case.planes(display=True)])
+
+
+def is_hounsfield(case: VolumeCase, sample: Sample) -> bool:
+    """Whether this is a raw CT. Where no tag says so, it must also show air, as other signed images do not."""
+    if case.modality not in (None, "CT") or not sample.size or _not_hounsfield(case, sample):
+        return False
+    return case.modality == "CT" or _share(sample, -1100, -900) > 0.05
+
+
+def display_range(case: VolumeCase, preprocessing: Preprocessing) -> tuple[float, float]:
+    """The values that become 0 and 255. Refuses a case whose header shows that the model cannot judge it."""
+    if preprocessing.channels != 1 or preprocessing.mpp is not None:
+        fitted_on = "slide patches" if preprocessing.mpp is not None else "colour images"
+        raise CaseError(f"This is a grey scan, and the model was fitted on {fitted_on}.")
+    expected = "CT" if preprocessing.window else preprocessing.modality
+    if case.modality and expected and case.modality != expected and not {case.modality, expected} <= _RADIOGRAPHS:
+        raise CaseError(f"The scan's modality is {case.modality}, and the model was fitted on {expected}.")
+    if preprocessing.window:
+        level, width = preprocessing.window
+        return level - width / 2, level + width / 2
+    if case.eight_bit:
+        return 0.0, 255.0
+    return preprocessing.value_range or case.type_range or (0.0, 1.0)
+
+
+def check_values(case: VolumeCase, sample: Sample, preprocessing: Preprocessing) -> None:
+    """Refuse values that cannot be what the model was fitted on."""
+    if not sample.size:
+        raise CaseError("The scan holds nothing but padding.")
+    if preprocessing.window:
+        if cause := _not_hounsfield(case, sample):
+            raise CaseError(f"The model needs a CT in Hounsfield units, and {cause}.")
+    elif is_hounsfield(case, sample):
+        raise CaseError(_NEEDS_WINDOW)
+    elif not (preprocessing.value_range or case.type_range) and (sample.min() < 0 or sample.max() > 1):
+        raise CaseError(
+            f"The scan's values run from {sample.min():.4g} to {sample.max():.4g}, and a model fitted on 8-bit "
+            "images cannot tell which are black and white: scale them to 0..1, or fit on scans like this one."
+        )
+
+
+def _not_hounsfield(case: VolumeCase, sample: Sample) -> str:
+    """Why these cannot be Hounsfield units, or "". Nothing here asks for air, which a cropped field may lack."""
+    low, high = float(sample.min()), float(sample.max())
+    span = f"its values run from {low:.4g} to {high:.4g}"
+    tagged = case.modality == "CT" and not case.eight_bit
+    if low >= -1.01 and high <= 1.01:
+        return f"{span}, as if scaled to 0..1"
+    if -20 < low < 0 and high < 50 and sample.std() < 5:
+        return f"{span}, as if normalised to z-scores"
+    if low >= 0 and high <= 255 and (not tagged or _share(sample, 0, 0) > 0.05):
+        return f"{span}, as if already windowed"
+    # The lowest value is left out, since it may be padding that no tag declares.
+    inner = sample[sample > low]
+    # Soft tissue lies near 0. Bone can be near 1,000, but does not fill much of a field with no air in it.
+    if _share(inner, -1050, -500) < 0.005 and _share(inner, 850, 1250) > (0.2 if low < -500 or tagged else 0.1):
+        return f"{span} with much near 1,000, as if shifted by 1024 or not CT at all"
+    if _share(inner, -2100, -1900) > 0.1 and _share(sample, -100, 200) < 0.02:
+        return f"{span} with air near -2,000, as if shifted by -1024"
+    if _share(sample, -np.inf, -30) < 0.002 and (
+        not tagged or np.median(sample) > 400 or _share(inner, 850, 1250) > 0.05
+    ):
+        return f"{span} with neither air nor fat, as in MR or a CT shifted by 1024"
+    return ""
+
+
+def _share(values: Sample, low: float, high: float) -> float:
+    return np.count_nonzero((values >= low) & (values <= high)) / max(values.size, 1)

@@ -1,0 +1,89 @@
+"""A volume as axial slices, windowed as the model was fitted."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from outlens.errors import CaseError
+from outlens.items.base import Canvas, Cut, CutOptions, Item, Pixels
+from outlens.items.framing import Frame, frame_plane, resize
+from outlens.items.levels import to_levels
+from outlens.items.preprocessing import Preprocessing
+from outlens.items.volume_layout import Layout
+from outlens.items.volume_maps import VolumeCanvas
+from outlens.items.volume_values import check_values, display_range, sample_plane
+from outlens.readers.geometry import check_size
+from outlens.readers.masks.matching import find_organ
+from outlens.readers.masks.organ import Organ
+from outlens.readers.volume import VolumeCase
+
+
+class VolumeCut(Cut):
+    """Reads the whole scan as it opens, so that one bad slice fails the case. It keeps a byte a voxel."""
+
+    def __init__(self, case: VolumeCase, preprocessing: Preprocessing, options: CutOptions) -> None:
+        self._case = case
+        self._preprocessing = preprocessing
+        black, white = display_range(case, preprocessing)
+        self._layout = layout = Layout(case.grid)
+        if layout.lone and preprocessing.window:
+            raise CaseError(f"The scan is a single {layout.plane} plane, and the model judges axial slices.")
+        layout.check_reslicing()
+        check_size(1, *layout.square_shape)
+        self.notes = layout.notes()
+        self._slices = layout.axial(self._read(black, white))
+        self._frames: dict[int, Frame] = {}
+        self._in_mask: NDArray[np.bool_] | None = None
+        if options.masks is not None:
+            organ, notes = find_organ(case, options.masks, options.label)
+            self._in_mask = self._holding(organ)
+            self.notes += notes
+
+    def __len__(self) -> int:
+        return len(self._slices)
+
+    def items(self, start: int = 0, stop: int | None = None) -> Iterator[Item]:
+        case, layout = self._case, self._layout
+        for index in range(len(self))[start:stop]:
+            yield Item(
+                index=index,
+                path=case.path if layout.resliced else case.path_of(layout.stored_index(index)),
+                pixels=self._cut(index),
+                place=(layout.height_of(index),),
+                in_mask=None if self._in_mask is None else bool(self._in_mask[layout.stored_index(index)]),
+            )
+
+    def canvas(self) -> Canvas:
+        return VolumeCanvas(self._case, self._layout, self._frame_of)
+
+    def _read(self, black: float, white: float) -> NDArray[np.uint8]:
+        stored = np.empty(self._case.grid.shape, np.uint8)
+        samples = []
+        for index, plane in enumerate(self._case.planes(display=True)):
+            samples.append(sample_plane(plane, self._case))
+            stored[index] = to_levels(plane, black, white)
+        check_values(self._case, np.concatenate(samples), self._preprocessing)
+        return stored
+
+    def _cut(self, index: int) -> Pixels:
+        plane = resize(np.ascontiguousarray(self._slices[index]), *self._layout.square_shape)
+        pixels, self._frames[index] = frame_plane(plane, self._preprocessing)
+        return pixels
+
+    def _frame_of(self, index: int) -> Frame:
+        if index not in self._frames:
+            self._cut(index)
+        return self._frames[index]
+
+    def _holding(self, organ: Organ) -> NDArray[np.bool_]:
+        """Which indices along the stored axis of the slices hold some of the organ."""
+        grid, axis = self._case.grid, self._layout.order[0]
+        holding = np.zeros(grid.shape[axis], bool)
+        for index in range(grid.shape[0]):
+            inside = organ.on_plane(grid, index)
+            if axis == 0:
+                holding[index] = inside.any()
+            else:
+                holding |= inside.any(axis=2 - axis)
+        return holding

@@ -1,0 +1,24 @@
+"""An account of some inputs in plain values, as `outlens inspect` prints it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from outlens.errors import CaseError
+from outlens.progress import Progress, silent
+from outlens.readers.discover import discover
+
+
+def inspect(inputs: Sequence[str | Path], progress: Progress = silent) -> dict[str, list[dict[str, Any]]]:
+    """The `cases` that can be read, the `errors` that cannot, and what is `skipped`. Images and scans are decoded."""
+    cases, errors = [], []
+    with discover(inputs) as found:
+        for done, case in enumerate(found.cases, 1):
+            names = {"case": case.name, "path": case.path}
+            try:
+                cases.append({**names, "kind": case.kind, **case.describe()})
+            except CaseError as error:
+                errors.append({**names, "message": str(error)})
+            progress("Reading", done, len(found.cases))
+    return {"cases": cases, "errors": errors, "skipped": [asdict(entry) for entry in found.skipped]}
