@@ -1,6 +1,8 @@
 """What depends on the machine: the device, the precision, and a batch that fits its memory."""
 
+import ctypes
 import logging
+import platform
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -12,6 +14,8 @@ from outlens.training.recipe import Precision
 
 T = TypeVar("T")
 log = logging.getLogger("outlens")
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def pick_device(name: str | torch.device | None = "auto") -> torch.device:
@@ -41,7 +45,17 @@ def full_precision(device: torch.device) -> torch.autocast:
 
 
 def channels_last(images: Tensor) -> Tensor:
-    return images.contiguous(memory_format=torch.channels_last)
+    """As `contiguous(memory_format=channels_last)`, which leaves a grey image's strides, and so what follows, alone."""
+    pixels = images.permute(0, 2, 3, 1)
+    return pixels.flatten().view(pixels.shape).permute(0, 3, 1, 2)
+
+
+def keep_freed_memory() -> None:
+    """Have glibc keep up to 256 MB of freed memory, from now on, and not fault each step's maps in afresh."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
 
 
 class BatchLimit:

@@ -1,4 +1,4 @@
-"""Resampling with K, the outer product of [1, 3, 3, 1] with itself over 64, on each channel apart."""
+"""Resampling, on each channel apart. K is the outer product of [1, 3, 3, 1] with itself, over 64."""
 
 from collections.abc import Callable
 from functools import partial
@@ -33,7 +33,7 @@ def linear_map(x: Tensor, operator: Operator, adjoint: Operator) -> Tensor:
 
 def _filter(x: Tensor, *, gain: float, padding: int, stride: int = 1, transposed: bool = False) -> Tensor:
     taps = 4 - (2 * torch.arange(4, device=x.device, dtype=x.dtype) - 3).abs()
-    kernel = (taps.outer(taps) * (gain / 64)).repeat(x.shape[1], 1, 1, 1)
+    kernel = (taps.outer(taps) * (gain / 64)).expand(x.shape[1], 1, 4, 4)
     convolve = functional.conv_transpose2d if transposed else functional.conv2d
     return convolve(x, kernel, stride=stride, padding=padding, groups=x.shape[1])
 
@@ -53,3 +53,10 @@ def upsample(x: Tensor) -> Tensor:
     """Put a zero after every pixel, pad (2, 1) and filter with 4K: side H → 2H."""
     down = partial(_filter, gain=4.0, padding=1, stride=2)
     return linear_map(x, partial(down, transposed=True), down)
+
+
+def resize(images: Tensor, side: int) -> Tensor:
+    """Bring square images to a GAN's resolution. Training and scoring must do this alike."""
+    if images.shape[-1] == side:
+        return images
+    return functional.interpolate(images, (side, side), mode="bilinear", antialias=images.shape[-1] > side)

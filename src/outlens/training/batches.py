@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from outlens.errors import UsageError
+from outlens.gans.resampling import resize
 from outlens.training import processes
 
 
@@ -25,9 +25,8 @@ class Batches:
         portion: tuple[float, float] = (0.0, 1.0),
     ) -> None:
         first, last = (round(edge * len(images)) for edge in portion)
-        if first >= last:
-            raise UsageError(f"There are too few images to train on: {len(images)}.")
-        self._members = np.random.default_rng(seed).permutation(len(images))[first:last]
+        first = min(first, len(images) - 1)
+        self._members = np.random.default_rng(seed).permutation(len(images))[first : max(last, first + 1)]
         self._images, self._resolution, self._seed, self._device = images, resolution, seed, device
         self._pass, self._order = -1, self._members
         self._reader = ThreadPoolExecutor(1, thread_name_prefix="outlens-batches")
@@ -39,11 +38,7 @@ class Batches:
             raise UsageError(f"A batch of {count} cannot be shared evenly among {processes.count()} processes.")
         pending = self._ahead.get((start, count)) or self._reader.submit(self._read, start, count)
         self._ahead = {(start + count, count): self._reader.submit(self._read, start + count, count)}
-        batch = pending.result().to(self._device, non_blocking=True) / 127.5 - 1
-        if batch.shape[-1] == self._resolution:
-            return batch
-        mode = "area" if batch.shape[-1] > self._resolution else "bilinear"
-        return functional.interpolate(batch, (self._resolution,) * 2, mode=mode)
+        return resize(pending.result().to(self._device, non_blocking=True) / 127.5 - 1, self._resolution)
 
     def close(self) -> None:
         self._reader.shutdown(cancel_futures=True)

@@ -15,7 +15,7 @@ from torch import nn
 
 from outlens.errors import OutlensError, UsageError
 from outlens.gans.base import Gan
-from outlens.hardware import pick_device
+from outlens.hardware import keep_freed_memory, pick_device
 from outlens.progress import Progress, silent
 from outlens.training import processes
 from outlens.training.batches import Batches
@@ -68,6 +68,7 @@ def train(
     started = time.monotonic()
     _check(gan, images, seed)
     device = processes.join(pick_device(device))
+    keep_freed_memory()
     identity = {
         **asdict(gan.config),
         "stages": [[stage.name, stage.share] for stage in stages],
@@ -100,7 +101,7 @@ def _check(gan: Gan, images: NDArray[np.uint8], seed: int) -> None:
         raise UsageError("There are no images to train on.")
     first, channels = images[0], gan.config.channels
     if first.dtype != np.uint8 or first.shape != (channels, first.shape[-1], first.shape[-1]):
-        raise UsageError(f"Each training image must be uint8 [{channels}, side, side], not {first.dtype} {first.shape}.")
+        raise UsageError(f"A training image must be uint8 [{channels}, side, side], not {first.dtype} {first.shape}.")
 
 
 @dataclass
@@ -166,7 +167,7 @@ class _Run:
         if self.budget.images is not None:
             spent, allowed = float(place.images), max(1.0, round(self.budget.images * shares[place.stage] / shares[0]))
         else:
-            # Deadlines count from the start of the run, so a stage that overruns takes from the next, not from the user.
+            # Deadlines count from the start of the run, so a stage that overruns shortens the next.
             deadline = self.budget.amount * sum(shares[: place.stage + 1]) / sum(shares)
             spent, allowed = now - place.began, deadline - place.began
         return spent / allowed if spent < allowed else 1.0

@@ -2,12 +2,16 @@
 
 import atexit
 import os
+from datetime import timedelta
 from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed, nn
 
 T = TypeVar("T")
+
+# The others wait while the first process reads the data or calibrates. torchrun ends them if it dies.
+_PATIENCE = timedelta(days=1)
 
 
 def join(device: torch.device) -> torch.device:
@@ -18,7 +22,7 @@ def join(device: torch.device) -> torch.device:
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
     if not distributed.is_initialized():
-        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
         atexit.register(distributed.destroy_process_group)
     return device
 

@@ -23,10 +23,12 @@ class Stage(nn.Module, ABC):
         name: Shown in progress and in the curves.
         share: Its part of a budget in time. A budget in images counts those of the first stage, and later stages
             take theirs in proportion.
+        portion: The stretch of the images, in one seeded order, that it trains on.
     """
 
     name: str
     share: float
+    portion: tuple[float, float] = (0.0, 1.0)
     optimizers: dict[str, Optimizer]
 
     @abstractmethod
@@ -35,7 +37,10 @@ class Stage(nn.Module, ABC):
 
     @abstractmethod
     def step(self, real: Tensor, position: Position) -> dict[str, Tensor]:
-        """Take one step on images in [-1, 1], and return the numbers to plot."""
+        """Take one step on this process's images, in [-1, 1], and return the numbers to plot.
+
+        Make every update with a `Descent`, which keeps the processes' weights equal.
+        """
 
     def finish(self) -> None:
         """Leave the `Gan` ready to score."""

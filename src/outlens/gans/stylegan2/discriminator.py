@@ -24,7 +24,7 @@ class DownBlock(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.fromrgb is not None:
-            x = channels_last(self.fromrgb(channels_last(x)))
+            x = self.fromrgb(channels_last(x))
         return self.conv1(self.conv0(x)) + self.skip(x)
 
 

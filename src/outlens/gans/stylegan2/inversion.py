@@ -4,8 +4,8 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from outlens.gans.resampling import resize
 from outlens.gans.stylegan2.gan import StyleGan2
 from outlens.training.augmentation import mirror
 from outlens.training.descent import Descent, adam
@@ -32,7 +32,9 @@ class InversionStage(Stage):
 
     def __init__(self, gan: StyleGan2, recipe: Recipe, lpips: nn.Module | None) -> None:
         super().__init__()
-        self.gan, self.recipe, self.lpips = gan, recipe, lpips
+        self.gan, self.recipe = gan, recipe
+        # In a tuple it is no submodule, so its frozen weights stay out of every checkpoint.
+        self._frozen = (lpips,)
         self.share = recipe.encoder_share
         encoder = gan.encoder.requires_grad_(True)
         self.optimizers = {"encoder": adam(encoder.parameters(), lr=recipe.encoder_lr, betas=(0.9, 0.99))}
@@ -60,12 +62,12 @@ class InversionStage(Stage):
         return ((self.gan.encode(images) - w) / self.gan.latent_unit).square().mean()
 
     def _loss(self, real: Tensor, *, perceptual: bool) -> dict[str, Tensor]:
-        fake = self.gan.synthesize(self.gan.encode(real))
-        numbers = {"pixel error": (fake - real).square().mean(), "latent error": self._pair_error(-(-len(real) // 2))}
+        fake, pairs = self.gan.synthesize(self.gan.encode(real)), math.ceil(len(real) / 2)
+        numbers = {"pixel error": (fake - real).square().mean(), "latent error": self._pair_error(pairs)}
         loss = numbers["pixel error"] + _PAIR_WEIGHT * numbers["latent error"]
-        if perceptual and self.lpips is not None:
+        (lpips,) = self._frozen
+        if perceptual and lpips is not None:
             count, side = math.ceil(len(real) / _LPIPS_PART), min(real.shape[-1], _LPIPS_SIDE)
-            pair = (functional.adaptive_avg_pool2d(images[:count], side) for images in (fake, real))
-            numbers["LPIPS"] = self.lpips(*pair).mean()
+            numbers["LPIPS"] = lpips.to(real.device)(resize(fake[:count], side), resize(real[:count], side)).mean()
             loss = loss + _LPIPS_WEIGHT * numbers["LPIPS"]
         return {"loss": loss, **numbers}

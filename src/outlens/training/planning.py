@@ -1,0 +1,125 @@
+"""The StyleGAN2 that a budget can train, and how long training takes.
+
+Both come from counting arithmetic and never from a clock, so a repeated or resumed command gets the same plan.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+
+from outlens.gans.base import GanConfig
+from outlens.gans.stylegan2.generator import block_sides
+from outlens.training import processes
+from outlens.training.budget import Budget
+from outlens.training.recipe import Recipe
+
+# Multiply-adds a second. The CPU's is one AVX2 core's. The GPU's is assumed: half of what NVIDIA's A100 times imply.
+_CORE_RATE, _GPU_RATE = 3.5e10, 1e13
+_THREAD_SCALING = 0.85
+_SHORTEST_GPU_STEP = 0.05
+_COST_OF_AN_ACTIVATION = 160
+
+
+class _Size(NamedTuple):
+    """Networks, and the fewest thousands of images at which they are preferred to the size before."""
+
+    kimg: int
+    resolution: int
+    channel_base: int
+    max_channels: int
+    latent_dim: int
+    batch: int
+    lr: float
+
+
+_SIZES = (
+    _Size(0, 32, 512, 48, 64, 16, 0.0025),
+    _Size(6, 64, 512, 64, 64, 16, 0.0025),
+    _Size(15, 64, 1024, 96, 128, 16, 0.0025),
+    _Size(150, 64, 2048, 128, 128, 16, 0.0025),
+    _Size(400, 128, 4096, 256, 256, 32, 0.0025),
+    _Size(1000, 256, 8192, 512, 512, 32, 0.0025),
+    _Size(2500, 512, 16384, 512, 512, 32, 0.0025),
+)
+FULL_SIZE_KIMG = 5000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`images` is how many the GAN's stage is expected to see."""
+
+    config: GanConfig
+    recipe: Recipe
+    images: int
+
+
+def plan_stylegan2(
+    budget: Budget, device: torch.device, *, resolution: int, channels: int, recipe: Recipe | None = None
+) -> Plan:
+    """The largest networks, up to config F at `resolution` under `recipe`, that would see enough images.
+
+    A budget in images gives one plan on every device. Narrow networks keep the recipe's mirroring, precision and
+    share for the encoder, and whether it augments; the rest is set for a short run.
+    """
+    recipe = recipe or Recipe()
+    full = GanConfig(family="stylegan2", resolution=1 << (resolution.bit_length() - 1), channels=channels)
+    images = _affordable(budget, full, recipe, device)
+    if images >= FULL_SIZE_KIMG * 1000:
+        return Plan(full, recipe, images)
+    for size in reversed(_SIZES):
+        config = replace(
+            full,
+            resolution=min(full.resolution, size.resolution),
+            channel_base=size.channel_base,
+            max_channels=size.max_channels,
+            latent_dim=size.latent_dim,
+            mapping_layers=2,
+        )
+        short = _short_recipe(recipe, size)
+        images = _affordable(budget, config, short, device)
+        if images >= size.kimg * 1000:
+            break
+    return Plan(config, short, images)
+
+
+def _short_recipe(recipe: Recipe, size: _Size) -> Recipe:
+    return replace(
+        recipe,
+        batch=size.batch,
+        lr=size.lr,
+        betas=(0.0, 0.99),
+        gamma=None,
+        path_length_weight=0.0,
+        ema_kimg=10 * size.batch / 32,
+        ema_rampup=0.05,
+        ada="off" if recipe.ada == "off" else "bilinear",
+        ada_kimg=min(recipe.ada_kimg, max(50.0, size.kimg)),
+        reuse_fakes=True,
+    )
+
+
+def _affordable(budget: Budget, config: GanConfig, recipe: Recipe, device: torch.device) -> int:
+    seconds = budget.amount * (1 - recipe.encoder_share)
+    return budget.images or int(1000 * seconds / seconds_per_kimg(config, recipe, device))
+
+
+def seconds_per_kimg(config: GanConfig, recipe: Recipe, device: torch.device) -> float:
+    """A rough estimate for the GAN's stage on a typical device of this kind, with all its threads and processes."""
+    # In passes of one network: the generator's step takes 5, and the discriminator's 6, or 7 if it draws anew.
+    passes = 11.0 if recipe.reuse_fakes else 12.0
+    passes += 7 / recipe.r1_interval if recipe.r1_weight(config.resolution) else 0
+    passes += 3.5 / recipe.path_length_interval if recipe.path_length_weight else 0
+    work = 1000 * passes * _cost_of_a_pass(config) / processes.count()
+    if device.type == "cuda":
+        return max(work / _GPU_RATE, 1000 / recipe.batch * _SHORTEST_GPU_STEP)
+    return work / (_CORE_RATE * torch.get_num_threads() ** _THREAD_SCALING)
+
+
+def _cost_of_a_pass(config: GanConfig) -> int:
+    """Multiply-adds for one image. The generator and the discriminator mirror each other, so one count serves both."""
+    cost = 0
+    for side in block_sides(config.resolution):
+        width, narrower = config.width(side), config.width(side // 2)
+        cost += side**2 * width * (9 * width + 9 * narrower // 4 + 2 * _COST_OF_AN_ACTIVATION)
+    return cost
