@@ -9,11 +9,17 @@ from outlens.errors import UsageError
 from outlens.projection.objective import Objective
 from outlens.projection.registry import build_projector
 from outlens.projection.settings import ProjectorSettings
+from outlens.scores.lpips import Lpips
 from tests.support.gans import ToyGan, toy_lpips
 from tests.support.projection import project_one
 
 NAMES = ["encoder", "refine", "paper"]
 SHORT = ProjectorSettings(steps=5, refine_steps=3)
+
+
+@pytest.fixture(autouse=True)
+def small_groups(monkeypatch):
+    monkeypatch.setattr("outlens.projection.descent.CPU_GROUP", 2)
 
 
 def drawn_by(gan, count):
@@ -46,13 +52,14 @@ def test_batched_paper_projector_equals_the_literal_one(channels, noise, setting
         torch.testing.assert_close(batched.images[row], drawn[0].float(), atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_result_does_not_depend_on_its_batch(name):
+@pytest.mark.parametrize(("name", "tolerance"), [("encoder", 1e-5), ("refine", 0), ("paper", 0)])
+def test_a_result_does_not_depend_on_its_batch(name, tolerance):
     gan = ToyGan()
-    project, images = build_projector(name, gan, SHORT, toy_lpips()), drawn_by(gan, 3)
-    together, turned, alone = project(images), project(images.flip(0)), project(images[2:])
-    torch.testing.assert_close(together.images, turned.images.flip(0), atol=1e-4, rtol=0)
-    torch.testing.assert_close(together.images[2:], alone.images, atol=1e-4, rtol=0)
+    project, images = build_projector(name, gan, SHORT, Lpips.random((8, 8, 64, 8, 8))), drawn_by(gan, 3)
+    together, turned, alone = project(images), project(images.flip(0)), project(images[2:3])
+    torch.testing.assert_close(together.images, turned.images.flip(0), atol=tolerance, rtol=0)
+    torch.testing.assert_close(together.images[2:3], alone.images, atol=tolerance, rtol=0)
+    assert len(together.latents) == 3 and len(alone.latents) == 1
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -102,13 +109,10 @@ def test_quantized_images_are_truncated_not_rounded(name):
     torch.testing.assert_close(cut, exact.floor(), atol=1e-3, rtol=0)
 
 
-def test_progress_rises_through_the_groups_of_a_large_batch(monkeypatch):
+def test_progress_rises_through_the_groups_of_a_large_batch():
     gan, reports = ToyGan(), []
     project, images = build_projector("paper", gan, SHORT, toy_lpips()), drawn_by(gan, 5)
-    whole = project(images)
-    monkeypatch.setattr("outlens.scores.lpips.CPU_PIXELS_PER_PASS", 2 * 32 * 32)
-    split = project(images, lambda task, done, total: reports.append((done, total)))
-    torch.testing.assert_close(split.images, whole.images, atol=1e-4, rtol=0)
+    project(images, lambda task, done, total: reports.append((done, total)))
     assert len(set(reports)) == 3 * SHORT.steps
     assert reports == sorted(reports) and reports[-1] == (5, 5)
 

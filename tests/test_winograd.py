@@ -6,7 +6,9 @@ from outlens.projection.winograd import FrozenConvolution
 
 
 @pytest.mark.parametrize(
-    "shape", [(3, 16, 20), (1, 68, 72), (35, 4, 4), (1, 4, 4), (6, 10, 10)], ids=lambda shape: "x".join(map(str, shape))
+    "shape",
+    [(3, 16, 20), (1, 68, 72), (35, 4, 4), (1, 4, 4), (6, 10, 10), (8, 4, 4), (4, 7, 7)],
+    ids=lambda shape: "x".join(map(str, shape)),
 )
 def test_it_equals_the_direct_convolution_and_its_gradient(shape):
     rng = torch.Generator().manual_seed(0)

@@ -14,12 +14,18 @@ from outlens.projection.objective import Objective
 from outlens.projection.settings import ProjectorSettings
 from outlens.scores.lpips import images_per_pass
 
+CPU_GROUP = 8
+CPU_GROUP_PIXELS = CPU_GROUP * 64 * 64
+
 
 class DescentProjector(ABC):
     """Projects a batch in groups that fit in memory, whatever gradient mode the caller is in.
 
     The images' losses are summed and Adam acts on each element alone, so no image affects another. Gradients are
     taken for the latents and noise only: the networks' weights get none, and are left as they are.
+
+    Descent magnifies rounding errors until they show in the scores, and PyTorch's kernels round differently for
+    different shapes. So on a CPU all groups have one size, and a short one is filled up with copies.
     """
 
     def __init__(self, gan: Gan, settings: ProjectorSettings, objective: Objective, steps: int) -> None:
@@ -34,18 +40,25 @@ class DescentProjector(ABC):
                 yield step
                 progress("Projecting", done + count * (step + 1) / self.steps, len(images))
 
-        size = images_per_pass(images)
+        on_cpu, parts = images.device.type == "cpu", []
+        size = _cpu_group(images) if on_cpu else images_per_pass(images)
         with torch.inference_mode(False), torch.enable_grad():
-            groups = enumerate(images.detach().clone().split(size))
-            parts = [self._descend(group, steps(index * size, len(group))) for index, group in groups]
-        drawn = torch.cat([part.images for part in parts]).float()
-        return Projection(
-            torch.cat([part.latents for part in parts]), quantize(drawn) if self.settings.quantize else drawn
-        )
+            for index, group in enumerate(images.detach().split(size)):
+                filling = [group[-1:]] * (size - len(group) if on_cpu else 0)
+                targets = torch.cat([group, *filling]).clone(memory_format=torch.contiguous_format)
+                parts.append(self._descend(targets, steps(index * size, len(group))))
+        latents = torch.cat([part.latents for part in parts])[: len(images)]
+        drawn = torch.cat([part.images for part in parts])[: len(images)].float()
+        return Projection(latents, quantize(drawn) if self.settings.quantize else drawn)
 
     @abstractmethod
     def _descend(self, targets: Tensor, steps: Iterator[int]) -> Projection:
         """Project one group."""
+
+
+def _cpu_group(images: Tensor) -> int:
+    """Larger images keep the processor busy in smaller groups."""
+    return max(1, min(CPU_GROUP, CPU_GROUP_PIXELS // (images.shape[2] * images.shape[3])))
 
 
 def ramp_down(t: float, length: float) -> float:

@@ -1,7 +1,8 @@
-"""Frozen 3×3 convolutions by Winograd's F(4×4, 3×3) (Lavin and Gray 2016, "Fast Algorithms for Convolutional
-Neural Networks"): 36 multiplications for each 4×4 tile, in place of 144, with the same result up to rounding.
+"""Frozen 3×3 convolutions by Winograd's method, which gives the same result up to rounding.
 
-Y = Aᵀ·[(G·w·Gᵀ) ⊙ (Bᵀ·X·B)]·A, summed over the input channels, which makes 36 matrix products.
+For a tile Y of the output and the patch X around it, Y = Aᵀ·[(G·w·Gᵀ) ⊙ (Bᵀ·X·B)]·A, summed over the input channels
+(Lavin and Gray 2016, "Fast Algorithms for Convolutional Neural Networks"). A 4×4 tile then takes 36 multiplications
+in place of 144, and a 2×2 tile 16 in place of 36.
 """
 
 from functools import cached_property
@@ -10,32 +11,39 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-TILE = 4
-PATCH = 6
+# With fewer channels, the transforms cost more than they save. With fewer tiles, reading the larger weights does.
 MIN_CHANNELS = 64
-"""With fewer, the transforms cost more than they save."""
-MIN_TILES = 32
-"""With fewer, reading the transformed weights, four times the size, costs more than it saves."""
-TILES_PER_PASS = 256
-"""So that the transformed tiles stay in the processor's cache."""
+MIN_TILES = 24
+# So that the transformed tiles stay in the processor's cache.
+TILES_PER_PASS = 128
 
-_B_T = (
-    (4, 0, -5, 0, 1, 0),
-    (0, -4, -4, 1, 1, 0),
-    (0, 4, -4, -1, 1, 0),
-    (0, -2, -1, 2, 1, 0),
-    (0, 2, -1, -2, 1, 0),
-    (0, 4, 0, -5, 0, 1),
-)
-_G = (
-    (1 / 4, 0, 0),
-    (-1 / 6, -1 / 6, -1 / 6),
-    (-1 / 6, 1 / 6, -1 / 6),
-    (1 / 24, 1 / 12, 1 / 6),
-    (1 / 24, -1 / 12, 1 / 6),
-    (0, 0, 1),
-)
-_A_T = ((1, 1, 1, 1, 1, 0), (0, 1, -1, 2, -2, 0), (0, 1, 1, 4, 4, 0), (0, 1, -1, 8, -8, 1))
+# Bᵀ, G and Aᵀ for each side of a tile.
+_MATRICES: dict[int, tuple[list[list[float]], ...]] = {
+    4: (
+        [
+            [4, 0, -5, 0, 1, 0],
+            [0, -4, -4, 1, 1, 0],
+            [0, 4, -4, -1, 1, 0],
+            [0, -2, -1, 2, 1, 0],
+            [0, 2, -1, -2, 1, 0],
+            [0, 4, 0, -5, 0, 1],
+        ],
+        [
+            [1 / 4, 0, 0],
+            [-1 / 6, -1 / 6, -1 / 6],
+            [-1 / 6, 1 / 6, -1 / 6],
+            [1 / 24, 1 / 12, 1 / 6],
+            [1 / 24, -1 / 12, 1 / 6],
+            [0, 0, 1],
+        ],
+        [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]],
+    ),
+    2: (
+        [[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]],
+        [[1, 0, 0], [1 / 2, 1 / 2, 1 / 2], [1 / 2, -1 / 2, 1 / 2], [0, 0, 1]],
+        [[1, 1, 1, 0], [0, 1, -1, -1]],
+    ),
+}
 
 
 class FrozenConvolution:
@@ -43,52 +51,63 @@ class FrozenConvolution:
 
     def __init__(self, weight: Tensor) -> None:
         self._weight = weight
-        self._into, self._out_of = self._both_axes(_B_T), self._both_axes(_A_T)
+        self._tilings: dict[int, _Tiling] = {}
 
     def forward(self, maps: Tensor) -> Tensor:
-        if not self._pays(maps):
-            return F.conv2d(maps.permute(0, 3, 1, 2), self._direct, padding=1).permute(0, 2, 3, 1)
-        return _by_tiles(maps, self._into, self._transformed, self._out_of)
+        if tiling := self._tiling(maps):
+            return tiling.forward(maps)
+        return F.conv2d(maps.permute(0, 3, 1, 2), self._direct, padding=1).permute(0, 2, 3, 1)
 
     def backward(self, gradient: Tensor) -> Tensor:
         """The gradient at the input, from that at the output."""
-        if not self._pays(gradient):
-            return F.conv_transpose2d(gradient.permute(0, 3, 1, 2), self._direct, padding=1).permute(0, 2, 3, 1)
-        # The transpose has the kernel turned by half a turn. Turning each tile instead lets both share the weights.
-        return _by_tiles(gradient, self._into.flip(1), self._transformed.mT, self._out_of.flip(0))
+        if tiling := self._tiling(gradient):
+            return tiling.backward(gradient)
+        return F.conv_transpose2d(gradient.permute(0, 3, 1, 2), self._direct, padding=1).permute(0, 2, 3, 1)
 
-    def _pays(self, maps: Tensor) -> bool:
+    def _tiling(self, maps: Tensor) -> "_Tiling | None":
+        """The largest tile that pays, if any does."""
         batch, height, width, _ = maps.shape
-        whole_tiles = height % TILE == 0 and width % TILE == 0
-        enough = batch * height * width >= MIN_TILES * TILE**2 and min(self._weight.shape[:2]) >= MIN_CHANNELS
-        return whole_tiles and enough
+        if min(self._weight.shape[:2]) < MIN_CHANNELS:
+            return None
+        for tile in _MATRICES:
+            if height % tile == 0 and width % tile == 0 and batch * height * width >= MIN_TILES * tile**2:
+                if tile not in self._tilings:
+                    self._tilings[tile] = _Tiling(self._weight, tile)
+                return self._tilings[tile]
+        return None
 
     @cached_property
     def _direct(self) -> Tensor:
         return self._weight.contiguous(memory_format=torch.channels_last)
 
-    @cached_property
-    def _transformed(self) -> Tensor:
-        """G·w·Gᵀ as [36, inputs, outputs]."""
-        outputs, inputs = self._weight.shape[:2]
-        return (self._both_axes(_G) @ self._weight.permute(2, 3, 1, 0).reshape(9, -1)).view(-1, inputs, outputs)
 
-    def _both_axes(self, rows: tuple[tuple[float, ...], ...]) -> Tensor:
-        """X ↦ M·X·Mᵀ as one matrix, which acts on flattened tiles."""
-        matrix = self._weight.new_tensor(rows)
-        return torch.kron(matrix, matrix)
+class _Tiling:
+    def __init__(self, weight: Tensor, tile: int) -> None:
+        # X ↦ M·X·Mᵀ is the one matrix M ⊗ M on flattened tiles.
+        into, kernel, out_of = (torch.kron(matrix, matrix) for matrix in map(weight.new_tensor, _MATRICES[tile]))
+        outputs, inputs = weight.shape[:2]
+        self._tile, self._into, self._out_of = tile, into, out_of
+        self._weights = (kernel @ weight.permute(2, 3, 1, 0).reshape(9, -1)).view(-1, inputs, outputs)
 
+    def forward(self, maps: Tensor) -> Tensor:
+        return self._convolve(maps, self._into, self._weights, self._out_of)
 
-def _by_tiles(maps: Tensor, into: Tensor, weights: Tensor, out_of: Tensor) -> Tensor:
-    batch, height, width, inputs = maps.shape
-    rows, columns, outputs = height // TILE, width // TILE, weights.shape[2]
-    result = maps.new_empty(batch, rows, TILE, columns, TILE, outputs)
-    images, band = max(1, TILES_PER_PASS // (rows * columns)), max(1, TILES_PER_PASS // columns)
-    for group, results in zip(maps.split(images), result.split(images), strict=True):
-        patches = F.pad(group, (0, 0, 1, 1, 1, 1)).unfold(1, PATCH, TILE).unfold(2, PATCH, TILE)
-        for part, tiles in zip(patches.split(band, dim=1), results.split(band, dim=1), strict=True):
-            transformed = into @ part.permute(4, 5, 0, 1, 2, 3).reshape(PATCH**2, -1)
-            products = torch.bmm(transformed.view(PATCH**2, -1, inputs), weights)
-            drawn = (out_of @ products.view(PATCH**2, -1)).view(TILE, TILE, *part.shape[:3], outputs)
-            tiles.copy_(drawn.permute(2, 3, 0, 4, 1, 5))
-    return result.view(batch, height, width, outputs)
+    def backward(self, gradient: Tensor) -> Tensor:
+        # The transpose has the kernel turned by half a turn. Turning each tile instead lets both share the weights.
+        return self._convolve(gradient, self._into.flip(1), self._weights.mT, self._out_of.flip(0))
+
+    def _convolve(self, maps: Tensor, into: Tensor, weights: Tensor, out_of: Tensor) -> Tensor:
+        batch, height, width, _ = maps.shape
+        points, inputs, outputs = weights.shape
+        tile = self._tile
+        rows, columns = height // tile, width // tile
+        result = maps.new_empty(batch, rows, tile, columns, tile, outputs)
+        images, band = max(1, TILES_PER_PASS // (rows * columns)), max(1, TILES_PER_PASS // columns)
+        for group, results in zip(maps.split(images), result.split(images), strict=True):
+            patches = F.pad(group, (0, 0, 1, 1, 1, 1)).unfold(1, tile + 2, tile).unfold(2, tile + 2, tile)
+            for part, tiles in zip(patches.split(band, dim=1), results.split(band, dim=1), strict=True):
+                transformed = into @ part.permute(4, 5, 0, 1, 2, 3).reshape(points, -1)
+                products = torch.bmm(transformed.view(points, -1, inputs), weights)
+                drawn = (out_of @ products.view(points, -1)).view(tile, tile, *part.shape[:3], outputs)
+                tiles.copy_(drawn.permute(2, 3, 0, 4, 1, 5))
+        return result.view(batch, height, width, outputs)
