@@ -7,8 +7,12 @@ from torch import nn
 
 from outlens.errors import UsageError
 from outlens.gans.base import Gan, GanConfig
+from outlens.gans.pggan.networks import PgAnoGan
+from outlens.gans.pggan.stages import pggan_stages
 from outlens.gans.stylegan2.gan import StyleGan2
 from outlens.gans.stylegan2.stages import stylegan2_stages
+from outlens.gans.wgan.networks import FAnoGan
+from outlens.gans.wgan.stages import wgan_stages
 from outlens.training.recipe import Recipe
 from outlens.training.stage import Stage
 
@@ -23,6 +27,8 @@ class Family:
 
 FAMILIES: dict[str, Family] = {
     "stylegan2": Family(StyleGan2, stylegan2_stages),
+    "wgan": Family(FAnoGan, wgan_stages),
+    "pggan": Family(PgAnoGan, pggan_stages),
 }
 
 
