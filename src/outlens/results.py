@@ -1,5 +1,6 @@
 """What scoring says of items and cases. Never imports torch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -34,6 +35,7 @@ class ItemResult:
     Attributes:
         signal: The component that gave the score.
         counted: Whether the item counts toward its case's verdict. Slices beyond the organ do not.
+        error: Why the item has no score.
     """
 
     path: str
@@ -45,6 +47,7 @@ class ItemResult:
     signal: str = ""
     counted: bool = True
     place: tuple[float, ...] = ()
+    error: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +75,7 @@ class CaseResult:
     path: str
     kind: Kind
     status: Literal["ok", "error"]
-    items: tuple[ItemResult, ...] = ()
+    items: Sequence[ItemResult] = ()
     score: float | None = None
     p_value: float | None = None
     flagged: bool | None = None
