@@ -144,7 +144,7 @@ def _compare(
     if earlier.written is None:
         if changes:
             raise UsageError(
-                f"{folder} holds an unfinished run that differs ({changes}): repeat that command to finish it, {advice}."
+                f"{folder} holds an unfinished run that differs ({changes}): repeat that command, {advice}."
             )
         return "resumed"
     if replace_finished:

@@ -76,7 +76,7 @@ class _Run:
         """Submit a task at each step. A slide's tally follows its tiles, and marks their end."""
         size = BATCHES_A_TASK * self.scorer.reader.batch_size
         for kind, alike in groupby(jobs, lambda job: job.case.kind):
-            while group := list(islice(alike, size if kind == "image" else 1)):  # noqa: B031
+            while group := list(islice(alike, size if kind == "image" else 1)):
                 if kind == "slide":
                     yield from self._submit_tiles(group[0], size)
                 else:

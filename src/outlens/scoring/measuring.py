@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 WORST_TILES = 12
 PICTURE_BYTES_A_VOLUME = 128 * 2**20
 _BATCH_PIXELS = 64 * 128 * 128
+_GROUP = 8  # The projectors that iterate fill up a short group with copies.
 _SLIDE_MAP_SIDE = 8192
 
 
@@ -56,8 +57,8 @@ class Measurer:
     @property
     def batch_size(self) -> int:
         """Small for the projectors that iterate, so that progress moves and a kill loses little."""
-        most = {"encoder": 64, "refine": 32, "paper": 16}[self.projector]
-        size = int(np.clip(_BATCH_PIXELS // self.model.preprocessing.size**2, 4, most))
+        most = {"encoder": 64, "refine": 32, "paper": _GROUP}[self.projector]
+        size = int(np.clip(_BATCH_PIXELS // self.model.preprocessing.size**2 // _GROUP * _GROUP, _GROUP, most))
         return size if self.model.device.type == "cpu" else 8 * size
 
     def __call__(self, pieces: Sequence[Piece]) -> list[Measured | str]:
@@ -133,7 +134,7 @@ class Measurer:
 
 
 def _coarsened(item_map: Maps, tiles: int) -> Maps:
-    """Max-pool a large slide's maps to twice the detail that its heat map can hold, to bound the journal and traffic."""
+    """Max-pool a large slide's maps to twice its heat map's detail, which bounds the journal and the traffic."""
     side = math.ceil(_SLIDE_MAP_SIDE / math.sqrt(tiles))
     if side >= len(item_map):
         return item_map

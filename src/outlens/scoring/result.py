@@ -52,9 +52,7 @@ class Result:
         if not self.summary.calibrated:
             raise UsageError(f"The projector {self.summary.projector} is not calibrated, so nothing has a flag.")
         if failed := [case for case in self.cases if case.status == "error"]:
-            raise UsageError(
-                f"{failed[0].case} could not be judged ({failed[0].message.rstrip('.')}), so read the flags from `cases`."
-            )
+            raise UsageError(f"{failed[0].case} could not be judged ({failed[0].message.rstrip('.')}): see `cases`.")
         return np.array([item.flagged for item in self.items], bool)
 
     @property

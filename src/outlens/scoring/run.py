@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from outlens.errors import UsageError
+from outlens.outputs.folder import STATE
 from outlens.progress import Progress, silent
 from outlens.readers.cases import Discovery, Skipped
 from outlens.readers.discover import discover
@@ -54,7 +55,7 @@ def score(
     options = options or ScoreOptions(maps=output is not None)
     folder = None if output is None else Path(output)
     inputs = [inputs] if isinstance(inputs, str | Path | np.ndarray) else list(inputs)
-    own = [] if folder is None else [(folder / name).resolve() for name in OUTPUTS]
+    own = [] if folder is None else [(folder / name).resolve() for name in (STATE, *OUTPUTS)]
     progress("Finding cases", 0, 0)
     with discover(inputs, masks=options.cut.masks, exclude=own) as found:
         summary = _begin(model, found, options)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Generator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -52,13 +53,11 @@ def score_into(
             from outlens.outputs.report import ReportBuilder
 
             report = ReportBuilder(model)
-        results = _results(held, model, found, options, progress)
+        results = _results(held, model, found, options, progress, report.add if report else lambda result: set())
         with write_tables(folder, model.columns, {case.kind for case in found.cases}) as tables, closing(results):
             for result in results:
                 tables.add(result)
                 take(result)
-                if report is not None:
-                    report.add(result)
         if summary.skipped:
             with write_table(folder / SKIPPED, ("path", "reason")) as write_row:
                 for entry in summary.skipped:
@@ -69,21 +68,29 @@ def score_into(
 
 
 def _results(
-    held: Claim, model: "Model", found: Discovery, options: ScoreOptions, progress: Progress
+    held: Claim,
+    model: "Model",
+    found: Discovery,
+    options: ScoreOptions,
+    progress: Progress,
+    show: Callable[[CaseResult], set[int]],
 ) -> Generator[CaseResult]:
-    """Those that the journal holds, then the rest. Each is in the journal before anyone hears of it."""
+    """Those that the journal holds, then the rest. `show` gives each to the report, and says whose pictures it kept."""
     journal, done = Journal(held.work), 0
     for result in journal.cases():
         done += 1
+        show(result)
         yield result
     if held.state == "resumed":
         log.info(f"Going on from an interrupted run, which had finished {done:,} of {len(found.cases):,} cases.")
-    rest = score_cases(
-        model, found.cases, options, progress, maps_folder=held.folder / MAPS, first=done, journal=journal
-    )
-    with closing(rest):
+    maps = held.folder / MAPS
+    with closing(
+        score_cases(model, found.cases, options, progress, maps_folder=maps, first=done, journal=journal)
+    ) as rest:
         for number, result in enumerate(rest, done):
-            journal.add_case(number, result)
+            shown = show(result)
+            pictures = tuple(picture for picture in result.pictures if picture.item in shown)
+            journal.add_case(number, replace(result, pictures=pictures, overview=result.overview if shown else None))
             yield result
 
 

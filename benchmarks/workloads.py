@@ -1,0 +1,89 @@
+"""The inputs that `speed.py` times, and its use of the Python API. Each runs in a process of its own.
+
+python -m benchmarks.workloads FUNCTION JSON-ARGUMENTS
+"""
+
+import json
+import math
+import shutil
+import sys
+import time
+from functools import cache
+from itertools import cycle, islice, product
+from pathlib import Path
+
+import cv2
+import imagecodecs
+import numpy as np
+import tifffile
+from PIL import Image
+
+TILE = 768
+GLASS = 242
+
+
+def folder(target: str, test: str, count: int) -> None:
+    """`count` images laid out as `test` is, repeating them if it has too few."""
+    sets = sorted(filter(Path.is_dir, Path(test).iterdir()))
+    for number, source in enumerate(sets):
+        (Path(target) / source.name).mkdir(parents=True)
+        files = cycle(sorted(filter(Path.is_file, source.rglob("*"))))
+        for index, file in enumerate(islice(files, len(range(number, count, len(sets))))):
+            shutil.copyfile(file, Path(target) / source.name / f"{index:07d}{file.suffix}")
+
+
+def series(target: str, count: int, slices: int) -> None:
+    """`count` CT series of a phantom, at 512 × 512."""
+    from tests.support.volumes import phantom, write_series
+
+    values = np.resize(phantom(min(slices, 20), 512, 512), (slices, 512, 512))
+    for number in range(count):
+        write_series(Path(target) / f"scan-{number}", values, np.diag([0.7, 0.7, 1.5, 1]), patient=f"P{number}")
+
+
+def slide(target: str, patches: str, side: int, tissue: int, mpp: float) -> None:
+    """A pyramidal TIFF of glass, with a square of side `tissue` in its corner that is paved with the patches."""
+    files = sorted(filter(Path.is_file, Path(patches).rglob("*")))
+    grid = np.stack([Image.open(file).convert("RGB").resize((96, 96)) for file in islice(cycle(files), 64)])
+    paving = grid.reshape(8, 8, 96, 96, 3).swapaxes(1, 2).reshape(TILE, TILE, 3)
+
+    @cache
+    def encoded(step: int, height: int, width: int) -> bytes:
+        shrunk = cv2.resize(paving, (TILE // step,) * 2, interpolation=cv2.INTER_AREA)
+        tile = np.full_like(paving, GLASS)
+        tile[:height, :width] = np.tile(shrunk, (step, step, 1))[:height, :width]
+        return imagecodecs.jpeg8_encode(tile, 85)
+
+    Path(target).mkdir(parents=True)
+    with tifffile.TiffWriter(Path(target) / "slide.tiff", bigtiff=True) as writer:
+        for step in (step for step in (1, 4, 16, 64) if step == 1 or side // step >= TILE):
+            starts = TILE * np.arange(math.ceil(side // step / TILE))
+            covered = np.clip(tissue // step - starts, 0, TILE).tolist()
+            writer.write(
+                (encoded(step, height, width) for height, width in product(covered, covered)),
+                shape=(side // step, side // step, 3),
+                dtype=np.uint8,
+                tile=(TILE, TILE),
+                compression="jpeg",
+                photometric="ycbcr",
+                subfiletype=int(step > 1),
+                resolution=(1e4 / (mpp * step),) * 2,
+                resolutionunit="centimeter",
+                metadata=None,
+            )
+
+
+def api(model: str, source: str, repeats: int) -> None:
+    """Print the median time of `score` on a model that is already loaded."""
+    import outlens
+
+    detector, seconds = outlens.load(model), []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        result = detector.score(source)
+        seconds.append(time.perf_counter() - began)
+    print(json.dumps({"seconds": float(np.median(seconds)), "items": result.summary.items}))
+
+
+if __name__ == "__main__":
+    {function.__name__: function for function in (folder, series, slide, api)}[sys.argv[1]](*json.loads(sys.argv[2]))
