@@ -8,8 +8,14 @@ import typer
 from outlens.cli.console import guarded, say
 
 COMMANDS = [
+    "fit",
     "score",
+    "evaluate",
+    "calibrate",
     "inspect",
+    "extract",
+    "fetch",
+    "gpu_check",
 ]
 
 app = typer.Typer(
@@ -42,4 +48,4 @@ def _outlens(
 
 
 for _name in COMMANDS:
-    app.command(_name)(guarded(import_module(f"outlens.cli.{_name}").command))
+    app.command(_name.replace("_", "-"))(guarded(import_module(f"outlens.cli.{_name}").command))
