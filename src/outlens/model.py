@@ -1,13 +1,12 @@
 """A fitted detector, and the one numerical path from items to component scores, maps and reconstructions."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from outlens.calibration.calibration import Calibration
@@ -15,6 +14,7 @@ from outlens.calibration.fusion import Fusion
 from outlens.errors import UsageError
 from outlens.gans.base import Gan
 from outlens.gans.registry import build_gan
+from outlens.gans.resampling import resize
 from outlens.hardware import BatchLimit
 from outlens.items.base import Pixels
 from outlens.items.preprocessing import Preprocessing
@@ -26,7 +26,10 @@ from outlens.scores.lpips import Lpips
 from outlens.scores.registry import build_scores
 from outlens.settings import Settings, check_projector
 
-PIXELS_A_BATCH = {"cpu": 2**17, "cuda": 2**23}
+PIXELS_A_BATCH = {"cpu": 2**18, "cuda": 2**23}
+
+T = TypeVar("T")
+Columns = dict[str, Values]
 
 
 class Model(nn.Module):
@@ -34,6 +37,7 @@ class Model(nn.Module):
 
     Attributes:
         info: Facts of the fit, as JSON values.
+        curves: For each stage of training, rows of its numbers.
         calibrations: One for each projector that has been run on held-out normals.
         map_scales: For each component that makes the map, the height that normal items' maps just reach.
         folder: Where this very model is saved, if it is.
@@ -46,6 +50,7 @@ class Model(nn.Module):
         self.settings, self.preprocessing = settings, preprocessing
         self.gan, self.lpips = gan, lpips
         self.info: dict[str, Any] = {}
+        self.curves: dict[str, list[dict[str, float]]] = {}
         self.calibrations: dict[ProjectorName, Calibration] = {}
         self.map_scales = dict.fromkeys(settings.maps, 1.0)
         self.folder: Path | None = None
@@ -91,36 +96,40 @@ class Model(nn.Module):
         reconstructions: bool = False,
     ) -> Measurements:
         """Measure any number of items, each as if it were alone. One that the GAN cannot draw is NaN throughout."""
-        self._check(pixels)
-        chunks = []
-        start = 0
-        with torch.no_grad():
-            while start < len(pixels):
-                chunk = self._limit.run(
-                    lambda size, start=start: self._measure(  # type: ignore[misc]
-                        pixels[start : start + size], projector, maps, reconstructions
-                    )
-                )
-                chunks.append(chunk)
-                start += len(chunk.components[self.columns[0]])
+        chunks = self._in_batches(pixels, lambda batch: self._measure(batch, projector, maps, reconstructions))
         return _join(chunks or [self._nothing(pixels, maps, reconstructions)])
 
-    def survey_normals(self, pixels: Pixels, projector: ProjectorName) -> tuple[dict[str, Values], dict[str, Values]]:
-        """One batch's components, and the peak of each unscaled map: what a calibration is made from."""
-        with torch.no_grad():
-            _, measures = self._compare(pixels, projector, maps=True)
+    def measure_normals(self, pixels: Pixels, projector: ProjectorName) -> tuple[Columns, Columns]:
+        """The components of some items, and the peaks of their unscaled maps: what a calibration is made from."""
+
+        def measure(batch: Pixels) -> tuple[Columns, Columns]:
+            _, measures = self._compare(batch, projector, maps=True)
             peaks = {name: _values(plane.amax((1, 2))) for name, plane in self._planes(measures).items()}
-        return {name: _values(measure.values) for name, measure in measures.items()}, peaks
+            return {name: _values(measure.values) for name, measure in measures.items()}, peaks
+
+        components, peaks = zip(*self._in_batches(pixels, measure), strict=True)
+        return join_columns(components), join_columns(peaks)
 
     @property
     def _limit(self) -> BatchLimit:
         size = max(1, PIXELS_A_BATCH[self.device.type] // self.preprocessing.size**2)
         return self._limits.setdefault(self.device, BatchLimit(size))
 
-    def _check(self, pixels: Pixels) -> None:
+    @torch.no_grad()
+    def _in_batches(self, pixels: Pixels, work: Callable[[Pixels], T]) -> list[T]:
         shape = (self.preprocessing.channels, self.preprocessing.size, self.preprocessing.size)
         if pixels.dtype != np.uint8 or pixels.shape[1:] != shape:
             raise UsageError(f"Items must be uint8 of shape {shape}, not {pixels.dtype} of shape {pixels.shape[1:]}.")
+        results: list[T] = []
+        done = 0
+
+        def take(size: int) -> int:
+            results.append(work(pixels[done : done + size]))
+            return size
+
+        while done < len(pixels):
+            done += self._limit.run(take)
+        return results
 
     def _measure(self, pixels: Pixels, projector: ProjectorName | None, maps: bool, pictures: bool) -> Measurements:
         fake, measures = self._compare(pixels, projector or self.projector, maps=maps)
@@ -136,9 +145,9 @@ class Model(nn.Module):
 
     def _compare(self, pixels: Pixels, projector: ProjectorName, *, maps: bool) -> tuple[Tensor, dict[str, Measure]]:
         real = torch.tensor(pixels, device=self.device) / 127.5 - 1
-        projection = self._projector(projector)(_resized(real, self.gan.config.resolution))
+        projection = self._projector(projector)(resize(real, self.gan.config.resolution))
         drawn = projection.images.flatten(1).isfinite().all(1)
-        fake = _resized(projection.images.float().nan_to_num(0.0, 0.0, 0.0), self.preprocessing.size)
+        fake = resize(projection.images.float().nan_to_num(0.0, 0.0, 0.0), self.preprocessing.size)
         comparison = Comparison(
             real=real, fake=fake, latents=projection.latents, gan=self.gan, lpips=self.lpips, maps=maps
         )
@@ -162,7 +171,7 @@ class Model(nn.Module):
             plane = measures[name].maps
             if plane is None:
                 raise UsageError(f"The score {name} has no map, so it cannot make the model's.")
-            planes[name] = _resized(plane.to(self.device, torch.float32)[:, None], self.preprocessing.size)[:, 0]
+            planes[name] = resize(plane.to(self.device, torch.float32)[:, None], self.preprocessing.size)[:, 0]
         return planes
 
     def _nothing(self, pixels: Pixels, maps: bool, reconstructions: bool) -> Measurements:
@@ -178,6 +187,10 @@ def to_pixels(images: Tensor) -> Pixels:
     return ((images.float() + 1) * 127.5).round().clamp(0, 255).byte().cpu().numpy()
 
 
+def join_columns(chunks: Sequence[Columns]) -> Columns:
+    return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+
+
 def digest(tensors: Mapping[str, Tensor]) -> str:
     """The SHA-256 of the tensors' names and values."""
     summed = hashlib.sha256()
@@ -187,20 +200,13 @@ def digest(tensors: Mapping[str, Tensor]) -> str:
     return summed.hexdigest()
 
 
-def _resized(images: Tensor, side: int) -> Tensor:
-    if images.shape[-2:] == (side, side):
-        return images
-    return F.interpolate(images, (side, side), mode="bilinear", antialias=images.shape[-1] > side)
-
-
 def _values(values: Tensor) -> Values:
     return values.double().cpu().numpy()
 
 
 def _join(chunks: list[Measurements]) -> Measurements:
-    first = chunks[0]
     return Measurements(
-        components={name: np.concatenate([chunk.components[name] for chunk in chunks]) for name in first.components},
+        components=join_columns([chunk.components for chunk in chunks]),
         maps=_stacked([chunk.maps for chunk in chunks]),
         reconstructions=_stacked([chunk.reconstructions for chunk in chunks]),
     )

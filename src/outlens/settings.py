@@ -11,11 +11,13 @@ from outlens.gans.base import GanConfig
 from outlens.items.base import CutOptions
 from outlens.projection.base import ProjectorName
 from outlens.projection.settings import ProjectorSettings
+from outlens.scores.lpips import VGG_HUB_NAME
 from outlens.scores.settings import ScoreSettings
 from outlens.training.budget import Budget
 from outlens.training.recipe import Recipe
 
 MIN_SIZE, MAX_SIZE = 16, 1024
+DEFAULT_RATE = 0.05
 MAX_SEED = 2**32 - 1
 _GAN_RANGES = {
     "resolution": (MIN_SIZE, MAX_SIZE),
@@ -62,6 +64,11 @@ class Settings:
         _require("The LPIPS widths", self.lpips, min(self.lpips or [1]) >= 1, "at least 1")
         check_projector(self.projector)
 
+    @property
+    def pretrained(self) -> tuple[str, ...]:
+        """The hub names of the weights that a fit downloads."""
+        return () if self.lpips is None else (VGG_HUB_NAME,)
+
 
 @dataclass(frozen=True, kw_only=True)
 class FitOptions:
@@ -74,7 +81,8 @@ class FitOptions:
         size: The side of an item, in pixels.
         projector: The one to calibrate and to score with.
         start_from: A model folder, or an official StyleGAN2 `.pkl`, to take the first weights from.
-        train: False keeps the generator of `start_from` as it is.
+        calibrate_only: Keep the generator of `start_from` as it is.
+        calibrate: False leaves out the calibration and the model card, for an experiment that only needs scores.
         inception: The standard Inception weights, with which snapshots are chosen by FID.
         keep_images: Whether the model card may show normal images.
         cut: Masks and annotations, which choose the slices and tiles to learn from.
@@ -82,14 +90,15 @@ class FitOptions:
 
     preset: str | None = None
     budget: Budget | None = None
-    false_alarm_rate: float = 0.05
+    false_alarm_rate: float = DEFAULT_RATE
     seed: int = 0
     window: tuple[float, float] | None = None
     mpp: float | None = None
     size: int | None = None
     projector: ProjectorName | None = None
     start_from: Path | None = None
-    train: bool = True
+    calibrate_only: bool = False
+    calibrate: bool = True
     inception: Path | None = None
     keep_images: bool = False
     device: str = "auto"
@@ -107,8 +116,8 @@ class FitOptions:
             _require("--size", self.size, MIN_SIZE <= self.size <= MAX_SIZE, f"from {MIN_SIZE} to {MAX_SIZE}")
         if self.projector is not None:
             check_projector(self.projector)
-        if not self.train and self.start_from is None:
-            raise UsageError("--no-train keeps the generator of --start-from, which was not given.")
+        if self.calibrate_only and self.start_from is None:
+            raise UsageError("--calibrate-only keeps the generator of --start-from, which was not given.")
         for name, path in (("--start-from", self.start_from), ("--inception", self.inception)):
             if path is not None and not path.exists():
                 raise UsageError(f"{name} names {path}, which does not exist.")

@@ -36,6 +36,7 @@ class Description:
     map_scales: dict[str, float]
     fusion: Fusion
     calibrations: dict[ProjectorName, Calibration]
+    curves: dict[str, list[dict[str, float]]]
 
     def __post_init__(self) -> None:
         settings, preprocessing = self.settings, self.preprocessing
@@ -49,6 +50,7 @@ class Description:
             "the fusion does not match the columns": fused and {*fused, self.fusion.anatomy} <= set(settings.columns),
             "the map scales do not match the maps": set(self.map_scales) == set(settings.maps),
             "a map scale is not positive": all(scale > 0 for scale in self.map_scales.values()),
+            "a curve lacks its images": all("images" in row for rows in self.curves.values() for row in rows),
         }
         for fault, holds in rules.items():
             if not holds:

@@ -38,6 +38,7 @@ def save_description(model: Model, folder: Path) -> None:
         map_scales=model.map_scales,
         fusion=model.fusion,
         calibrations=model.calibrations,
+        curves=model.curves,
     )
     write_description(folder / DESCRIPTION, description)
     model.folder = folder
@@ -52,7 +53,7 @@ def load_model(folder: str | Path, device: str = "auto") -> Model:
     except DamageError as error:
         raise UsageError(f"The model {folder} is damaged ({error}): copy it again, or repeat the fit.") from error
     model.info, model.map_scales, model.folder = description.info, description.map_scales, folder
-    model.fusion, model.calibrations = description.fusion, description.calibrations
+    model.fusion, model.calibrations, model.curves = description.fusion, description.calibrations, description.curves
     return model.to(target).eval().requires_grad_(False)
 
 

@@ -1,0 +1,1 @@
+"""The whole pipeline on generated images, for someone with no data to hand."""

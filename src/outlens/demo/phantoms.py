@@ -1,0 +1,85 @@
+"""Generated slices that look a little like an abdominal CT, and faults to draw into them. Never imports torch."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+Plane = NDArray[np.uint8]
+
+_CANVAS = 256
+# Centre x and y, half-width and half-height, as parts of the side; the turn in degrees; the grey level.
+_ORGANS = np.array(
+    [
+        (0.50, 0.50, 0.43, 0.33, 0, 45),  # fat
+        (0.50, 0.50, 0.39, 0.29, 0, 95),  # muscle
+        (0.34, 0.45, 0.19, 0.18, -30, 160),  # liver
+        (0.74, 0.58, 0.07, 0.11, 30, 140),  # spleen
+        (0.64, 0.38, 0.09, 0.07, 20, 25),  # stomach
+        (0.55, 0.56, 0.03, 0.03, 0, 205),  # aorta
+        (0.50, 0.68, 0.06, 0.06, 0, 240),  # spine
+    ]
+)
+_BETWEEN_PATIENTS = np.array([0.006, 0.006, 0.008, 0.008, 3, 3])
+_BETWEEN_SLICES = np.array([0.004, 0.004, 0.006, 0.006, 2, 1])
+_NOISE = 3.0
+
+
+def patient_slices(patient: int, count: int, side: int) -> Plane:
+    """[count, side, side]. The slices of one patient are more alike than those of two, as real ones are."""
+    rng = np.random.default_rng(patient)
+    organs = rng.normal(_ORGANS, _BETWEEN_PATIENTS)
+    return np.stack([_draw(rng.normal(organs, _BETWEEN_SLICES), side, rng) for _ in range(count)])
+
+
+def _draw(organs: NDArray[np.float64], side: int, rng: np.random.Generator) -> Plane:
+    canvas = np.zeros((_CANVAS, _CANVAS), np.float32)
+    for x, y, across, down, turn, level in organs.tolist():
+        cv2.ellipse(
+            canvas, ((x * _CANVAS, y * _CANVAS), (2 * across * _CANVAS, 2 * down * _CANVAS), turn), (level,), -1
+        )
+    plane = cv2.resize(canvas, (side, side), interpolation=cv2.INTER_AREA)
+    return (plane + (plane > 0) * rng.normal(0, _NOISE, plane.shape)).clip(0, 255).astype(np.uint8)
+
+
+def _at(plane: Plane, x: float, y: float) -> tuple[int, int]:
+    return round(x * len(plane)), round(y * len(plane))
+
+
+def _needle(plane: Plane) -> NDArray:
+    thickness = max(1, len(plane) // 48)
+    return cv2.line(plane.copy(), _at(plane, 0.06, 0.24), _at(plane, 0.38, 0.48), (255,), thickness, cv2.LINE_AA)
+
+
+def _lesion(plane: Plane) -> NDArray:
+    return cv2.circle(plane.copy(), _at(plane, 0.32, 0.45), round(0.08 * len(plane)), (35,), -1, cv2.LINE_AA)
+
+
+def _cut_off(plane: Plane) -> NDArray:
+    return plane * (np.arange(len(plane)) < 0.7 * len(plane))
+
+
+FAULTS: dict[str, Callable[[Plane], NDArray]] = {
+    "needle": _needle,
+    "lesion": _lesion,
+    "cut-off": _cut_off,
+    "blurred": lambda plane: cv2.GaussianBlur(plane, (0, 0), len(plane) / 20),
+    "upside-down": np.flipud,
+    "wrong-window": lambda plane: (1.7 * plane).clip(0, 255),
+}
+
+
+def write_patients(folder: Path, patients: range, *, slices: int, side: int) -> Path:
+    """A sub-folder of PNG files for each patient."""
+    for patient in patients:
+        for index, plane in enumerate(patient_slices(patient, slices, side)):
+            write_plane(folder / f"patient-{patient:02d}" / f"slice-{index:02d}.png", plane)
+    return folder
+
+
+def write_plane(path: Path, plane: NDArray) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(plane.astype(np.uint8)).save(path)

@@ -1,0 +1,63 @@
+"""The normal input of a fit or a calibration."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from outlens.errors import UsageError
+from outlens.fitting.split import Indices
+from outlens.items.base import CutOptions, Pixels
+from outlens.progress import Progress
+from outlens.readers.cases import Case
+from outlens.readers.discover import discover
+from outlens.scoring.summary import counted
+
+Input = str | Path | np.ndarray
+Inputs = Input | Sequence[Input]
+
+_NOUNS = {"image": "image", "volume": "scan", "slide": "slide", "unknown": "file"}
+
+
+@contextmanager
+def find_normals(
+    inputs: Inputs, cut: CutOptions, progress: Progress, *, folder: Path | None = None
+) -> Iterator[Sequence[Case]]:
+    """The cases under `inputs`, at least one. The model's `folder` may lie among them, and is passed over."""
+    entries = [inputs] if isinstance(inputs, str | Path | np.ndarray) else list(inputs)
+    paths = [Path(entry) for entry in entries if not isinstance(entry, np.ndarray)]
+    if folder is not None and any(path.resolve().is_relative_to(folder.resolve()) for path in paths):
+        raise UsageError(f"The normal images lie in {folder}: give the model a folder of its own.")
+    progress("Finding the normal images", 0, 0)
+    with discover(entries, masks=cut.masks, exclude=[] if folder is None else [folder.resolve()]) as found:
+        if not found.cases:
+            where = paths[0] if len(paths) == 1 else "the input"
+            skipped = found.skipped
+            why = f" ({counted(len(skipped), 'file')} skipped, the first as: {skipped[0].reason})" if skipped else ""
+            raise UsageError(f"There are no images, scans or slides to learn from in {where}{why}.")
+        yield found.cases
+
+
+def describe_cases(cases: Sequence[Case]) -> str:
+    """Such as `3 scans, 120 images`."""
+    return ", ".join(counted(count, _NOUNS[kind]) for kind, count in Counter(case.kind for case in cases).items())
+
+
+def spread_sample(pixels: Pixels, chosen: Indices, count: int) -> Pixels:
+    """At most `count` of the chosen items, evenly spaced, in memory."""
+    return np.asarray(pixels[chosen[np.linspace(0, len(chosen) - 1, min(count, len(chosen))).astype(int)]])
+
+
+class Subset:
+    """Some items of a store, indexed as an array, without a copy of them in memory."""
+
+    def __init__(self, pixels: Pixels, chosen: Indices) -> None:
+        self._pixels, self._chosen = pixels, chosen
+
+    def __len__(self) -> int:
+        return len(self._chosen)
+
+    def __getitem__(self, index: int | Indices) -> Pixels:
+        return np.array(self._pixels[self._chosen[index]])

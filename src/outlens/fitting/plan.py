@@ -1,0 +1,108 @@
+"""From a preset, the user's options and a look at the data, to what will be trained."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, cast
+
+import torch
+
+from outlens.errors import UsageError
+from outlens.fitting.departures import find_departures
+from outlens.fitting.sizing import narrow
+from outlens.fitting.timing import TRAINING_SHARE
+from outlens.gans.base import GanConfig
+from outlens.items.preprocessing import Preprocessing
+from outlens.items.survey import Survey
+from outlens.presets import Preset
+from outlens.settings import FitOptions, Settings
+from outlens.training.budget import Budget
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """
+    Attributes:
+        budget: None where nothing is trained.
+        departures: How it differs from the preset's paper, a sentence each.
+    """
+
+    settings: Settings
+    preprocessing: Preprocessing
+    budget: Budget | None
+    snapshots: bool
+    departures: tuple[str, ...]
+
+    def describe(self) -> str:
+        gan, preprocessing = self.settings.gan, self.preprocessing
+        colour = "grey" if preprocessing.channels == 1 else "colour"
+        facts = [f"{gan.family} up to {gan.width(4)} channels wide", f"{colour} items of {preprocessing.size} pixels"]
+        if preprocessing.window:
+            facts.append("window {:g} {:g}".format(*preprocessing.window))
+        if preprocessing.mpp:
+            facts.append(f"{preprocessing.mpp:g} microns a pixel")
+        return f"Preset {self.settings.preset}: {', '.join(facts)}, projector {self.settings.projector}."
+
+
+def make_plan(
+    preset: Preset, options: FitOptions, survey: Survey, device: torch.device, start: GanConfig | None
+) -> Plan:
+    """`start` is the shape of the starting weights, which replaces the preset's."""
+    settings = _networks(preset.settings, options, device, start)
+    budget: Budget | None = options.budget or preset.length
+    if options.calibrate_only:
+        lacks_encoder = options.start_from is not None and options.start_from.is_file()
+        if not lacks_encoder or settings.projector == "paper":
+            budget = None
+        elif options.budget is None:
+            budget = Budget(images=round(preset.length.amount * preset.settings.recipe.encoder_share))
+    preprocessing = _preprocessing(preset, options, survey, settings.gan)
+    return Plan(
+        settings=settings,
+        preprocessing=preprocessing,
+        budget=budget,
+        snapshots=preset.snapshots and not options.calibrate_only,
+        departures=find_departures(preset, settings, preprocessing, options),
+    )
+
+
+def _networks(full: Settings, options: FitOptions, device: torch.device, start: GanConfig | None) -> Settings:
+    if options.size is not None and options.size.bit_count() != 1:
+        raise UsageError(f"--size must be a power of 2 for the preset {full.preset}, not {options.size}.")
+    gan, recipe, budget = replace(full.gan, resolution=options.size or full.gan.resolution), full.recipe, options.budget
+    # Starting weights at the paper's width keep the paper's recipe, however short the run.
+    if budget is not None and (start is None or start.width(4) < full.gan.width(4)):
+        training = budget if budget.seconds is None else Budget(seconds=budget.seconds * TRAINING_SHARE)
+        gan, recipe = narrow(full.gan, recipe, training, device, resolution=options.size)
+    if start is not None:
+        _check_start(start, full, options)
+        gan, recipe = start, recipe.for_encoder_only() if options.calibrate_only else recipe.for_transfer()
+    fast = budget is not None or not options.calibrate
+    return replace(full, gan=gan, recipe=recipe, projector=options.projector or ("encoder" if fast else full.projector))
+
+
+def _check_start(start: GanConfig, full: Settings, options: FitOptions) -> None:
+    if start.family != full.gan.family:
+        raise UsageError(
+            f"--start-from holds a {start.family}, and the preset {full.preset} trains a {full.gan.family}."
+        )
+    if options.size not in (None, start.resolution):
+        raise UsageError(f"--size is {options.size}, but the weights of --start-from draw {start.resolution} pixels.")
+
+
+def _preprocessing(preset: Preset, options: FitOptions, survey: Survey, gan: GanConfig) -> Preprocessing:
+    window = options.window or preset.window
+    if survey.hounsfield and window is None:
+        raise UsageError("The normal input is in Hounsfield units: choose its window with --window LEVEL WIDTH.")
+    only_slides = set(survey.kinds) == {"slide"}
+    mpp = options.mpp or (survey.mpp if only_slides else None)
+    if "slide" in survey.kinds and mpp is None:
+        raise UsageError("Give --mpp, the microns per pixel at which to cut the slides into tiles.")
+    return Preprocessing(
+        size=gan.resolution,
+        channels=cast(Literal[1, 3], gan.channels),
+        window=window,
+        mpp=mpp,
+        tile=survey.side if mpp else None,
+        value_range=survey.value_range,
+        modality=survey.modality,
+        framing=preset.framing,
+    )

@@ -1,0 +1,92 @@
+"""Which normals the GAN learns from, and which are held out to calibrate it. No patient is on both sides."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from outlens.errors import UsageError
+
+Indices = NDArray[np.int64]
+
+MIN_ITEMS = 40
+"""Half of these is the fewest that can support a false-alarm rate of 5%."""
+
+HELD_OUT_SHARE = 0.2
+FEW_PATIENTS = 5
+_ALARMS_WANTED = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class Split:
+    """
+    Attributes:
+        patient: Each item's patient. Where there is only one, each item stands for itself.
+        scan: Each item's scan, or -1.
+    """
+
+    train: Indices
+    held_out: Indices
+    patient: Indices
+    scan: Indices
+
+
+def split_by_patient(patient: Indices, scan: Indices, *, rate: float, seed: int) -> Split:
+    """Hold out a fifth of the patients and of the items, or fewer once they would hold 50 false alarms."""
+    if len(patient) < MIN_ITEMS:
+        raise UsageError(
+            f"A fit needs at least {MIN_ITEMS} normal images, slices or tiles, and the input has {len(patient)}."
+        )
+    patient, scan = independent_units(patient, scan)
+    names, sizes = np.unique(patient, return_counts=True)
+    plenty = _ALARMS_WANTED / rate
+    items_wanted = max(min(HELD_OUT_SHARE * len(patient), plenty), 1 / rate)
+    patients_wanted = min(HELD_OUT_SHARE * len(names), plenty)
+    chosen, items = [], 0
+    for index in np.random.default_rng(seed).permutation(len(names)):
+        if items >= items_wanted and len(chosen) >= patients_wanted:
+            break
+        if items + sizes[index] <= len(patient) / 2:
+            chosen.append(names[index])
+            items += sizes[index]
+    held_out = np.isin(patient, chosen)
+    return Split(train=np.flatnonzero(~held_out), held_out=np.flatnonzero(held_out), patient=patient, scan=scan)
+
+
+def independent_units(patient: Indices, scan: Indices) -> tuple[Indices, Indices]:
+    """The patients and scans as they are, unless there is one patient: then each item stands for itself."""
+    if len(np.unique(patient)) > 1:
+        return patient, scan
+    return np.arange(len(patient)), np.full(len(patient), -1)
+
+
+def in_turns(patient: Indices, seed: int) -> Indices:
+    """A seeded order in which patients take turns, so that any first part of it is a fair sample of them all."""
+    shuffled = np.random.default_rng(seed).permutation(len(patient))
+    grouped = shuffled[np.argsort(patient[shuffled], kind="stable")]
+    turn = np.empty(len(patient), np.int64)
+    turn[grouped] = np.arange(len(patient)) - np.searchsorted(patient[grouped], patient[grouped])
+    return shuffled[np.argsort(turn[shuffled], kind="stable")]
+
+
+def coverage(patient: Indices, scan: Indices, calibrating: Indices) -> str:
+    """What the false-alarm rate is a promise about, from the patients as they were read."""
+    patients = len(np.unique(patient[calibrating]))
+    if (scan < 0).any():
+        return (
+            "Some or all of the normal images name no patient or slide, so the false-alarm rate covers more images "
+            "from the same patients, and may be higher on new ones. Put each patient's images in a sub-folder."
+        )
+    if len(np.unique(patient)) == 1:
+        return (
+            "All the normal images come from one patient or slide, so the false-alarm rate covers more images of "
+            "that one, and is likely to be higher on any other."
+        )
+    average = f"The false-alarm rate holds on average over patients like the {patients} it was calibrated on"
+    return average + (", and with so few it can be far off." if patients < FEW_PATIENTS else ".")
+
+
+def fewest_to_calibrate(rate: float) -> int:
+    """p = 1 / (1 + n) is the lowest p-value that n normals can give."""
+    return math.ceil(1 / rate)
