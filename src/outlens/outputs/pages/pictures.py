@@ -63,4 +63,4 @@ def legend_gradient() -> str:
 @cache
 def _colours() -> Image:
     """Inferno, whose lightness rises evenly, so it reads the same with any colour vision and in grey print."""
-    return cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_INFERNO)[:, 0, ::-1].astype(np.uint8)
+    return cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], cv2.COLORMAP_INFERNO)[:, 0, ::-1].astype(np.uint8)

@@ -38,14 +38,14 @@ def as_text(value: object, longest: int = LONGEST_TEXT) -> str:
     return text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
 
 
-def number(value: float | None) -> str:
+def number(value: float | None, digits: int = 3) -> str:
     if value is None:
         return "–"
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.{digits}g}"
 
 
 def percent(share: float) -> str:
-    return f"{100 * share:.3g}%" if share < 0.995 else f"{100 * share:.4g}%"
+    return f"{100 * share:.2g}%" if share < 0.1 else f"{share:.0%}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 MOST_ERRORS = 300
 MOST_REASONS = 12
 SPREAD_BINS = 10
-FEWEST_FOR_SPREAD = 30
+FEWEST_CASES_FOR_SPREAD = 20
 
 
 class ReportBuilder:
@@ -92,7 +92,7 @@ class ReportBuilder:
 
     def _draw_spread(self) -> dict[str, object] | None:
         """The items by their place among the normals. Input like the normals fills every tenth equally."""
-        if sum(self._spread) < FEWEST_FOR_SPREAD:
+        if self._verdicts["flagged"] + self._verdicts["passed"] < FEWEST_CASES_FOR_SPREAD or not any(self._spread):
             return None
         shares = np.array(self._spread) / sum(self._spread)
         top = max(1.1 * shares.max(), 2 / SPREAD_BINS)

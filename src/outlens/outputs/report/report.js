@@ -61,8 +61,8 @@ function moveBetweenCases(event) {
   card?.scrollIntoView();
 }
 
-if (cards.length) {
-  cards.forEach(addScroller);
+cards.forEach(addScroller);
+if (cards.length > 1) {
   addFilter(document.getElementById("filter"));
   document.addEventListener("keydown", moveBetweenCases);
   document.getElementById("keys").hidden = false;

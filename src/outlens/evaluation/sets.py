@@ -1,0 +1,119 @@
+"""Named sets of cases through the scoring path, with the baselines measured on the very same items."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from outlens.errors import CaseError
+from outlens.evaluation import baselines
+from outlens.evaluation.scored import SCORE, ScoredCase
+from outlens.items.cutting import open_cut
+from outlens.outputs.tables import write_tables
+from outlens.progress import Progress
+from outlens.readers.cases import Case
+from outlens.results import CaseResult
+from outlens.scoring.options import ScoreOptions
+from outlens.scoring.path import score_cases
+
+if TYPE_CHECKING:
+    from outlens.model import Model
+
+log = logging.getLogger("outlens")
+
+_ERRORS_LOGGED = 5
+
+
+@dataclass(frozen=True)
+class _Measured:
+    case: ScoredCase
+    histograms: Sequence[baselines.Histograms] = ()
+
+
+def score_sets(
+    model: "Model",
+    sets: Mapping[str, Sequence[Case]],
+    options: ScoreOptions,
+    *,
+    normal: str,
+    folder: Path | None,
+    progress: Progress,
+) -> dict[str, list[ScoredCase]]:
+    """Score each set, and write its tables in a sub-folder of `folder`. Histograms are held against set `normal`."""
+    options = replace(options, maps=False, report=False)
+    measured = {
+        name: _score_set(model, name, cases, options, folder and folder / name, progress)
+        for name, cases in sets.items()
+    }
+    normals = measured[normal]
+    for entries in measured.values():
+        _add_nearest_histograms(entries, normals)
+    return {name: [entry.case for entry in entries] for name, entries in measured.items()}
+
+
+def _score_set(
+    model: "Model", name: str, cases: Sequence[Case], options: ScoreOptions, folder: Path | None, progress: Progress
+) -> list[_Measured]:
+    measured = []
+    with ExitStack() as stack:
+        tables = folder and stack.enter_context(write_tables(folder, model.columns, {case.kind for case in cases}))
+        results = score_cases(model, cases, options, lambda task, done, total: progress(f"{task} {name}", done, total))
+        for case, result in zip(cases, stack.enter_context(closing(results)), strict=True):
+            try:
+                measured.append(_measure(model, case, result, options))
+            except CaseError as error:
+                result = CaseResult(
+                    case=result.case, path=result.path, kind=case.kind, status="error", message=str(error)
+                )
+                measured.append(_measure(model, case, result, options))
+            if tables:
+                tables.add(result)
+    for entry in [entry for entry in measured if entry.case.score is None][:_ERRORS_LOGGED]:
+        log.warning("%s: %s", entry.case.path, entry.case.message)
+    return measured
+
+
+def _measure(model: "Model", case: Case, result: CaseResult, options: ScoreOptions) -> _Measured:
+    unjudged = ScoredCase(name=case.name, path=case.path, patient=case.patient, message=result.message)
+    if result.status == "error":
+        return _Measured(unjudged)
+    items = {item.item: item for item in result.items if item.counted and item.score is not None}
+    with closing(open_cut(case, model.preprocessing, options.cut)) as cut:
+        read = (item.pixels for item in cut.items() if item.index in items and item.pixels is not None)
+        simple = [(baselines.edge_count(pixels), baselines.histogram(pixels)) for pixels in read]
+    if len(simple) != len(items):
+        raise CaseError("It changed while it was being evaluated.")
+    columns = {SCORE: np.array([item.score for item in items.values()])}
+    columns |= {name: np.array([item.components[name] for item in items.values()]) for name in model.columns}
+    columns[baselines.EDGES] = np.array([edges for edges, _ in simple])
+    flags = [item.flagged for item in items.values()]
+    scored = replace(
+        unjudged,
+        whole=case.kind != "image",
+        score=result.score,
+        p_value=result.p_value,
+        flagged=result.flagged,
+        items=columns,
+        item_flags=None if None in flags else np.array(flags, bool),
+    )
+    return _Measured(scored, [histogram for _, histogram in simple])
+
+
+def _add_nearest_histograms(entries: list[_Measured], normals: list[_Measured]) -> None:
+    # A patient's own slices would be their nearest. Where one patient is all there is, only the case is left out.
+    alone = len({entry.case.patient for entry in normals if entry.histograms}) == 1
+
+    def stacked(some: list[_Measured]) -> tuple[baselines.Histograms, list[str]]:
+        owners = [entry.case.name if alone else entry.case.patient for entry in some for _ in entry.histograms]
+        return np.array([histogram for entry in some for histogram in entry.histograms]), owners
+
+    ours, theirs = stacked(entries), stacked(normals)
+    if ours[1] and theirs[1]:
+        scores = baselines.nearest_histograms(*ours, *theirs)
+        ends = np.cumsum([len(entry.histograms) for entry in entries])
+        for entry, part in zip(entries, np.split(scores, ends[:-1]), strict=True):
+            entry.case.items[baselines.HISTOGRAM] = part
