@@ -106,13 +106,12 @@ def unusable(case: Case, cause: object) -> UsageError:
     return UsageError(f"Cannot learn from {case.path}: {cause}")
 
 
-def sample_items(cut: Cut, most: int, seed: Sequence[int]) -> Iterator[Item]:
-    """All of a cut's items, or a seeded sample of `most` of them, in order."""
-    if len(cut) <= most:
-        yield from cut.items()
-        return
-    for index in np.sort(np.random.default_rng(seed).choice(len(cut), most, replace=False)).tolist():
-        yield from cut.items(index, index + 1)
+def sample_items(cut: Cut, among: NDArray[np.int64], most: int, seed: Sequence[int]) -> Iterator[Item]:
+    """The items at some rising indices, or a seeded sample of `most` of them, in order."""
+    if len(among) > most:
+        among = np.sort(np.random.default_rng(seed).choice(among, most, replace=False))
+    for run in np.split(among, np.flatnonzero(np.diff(among) > 1) + 1) if len(among) else ():
+        yield from cut.items(int(run[0]), int(run[-1]) + 1)
 
 
 class _Journal:
@@ -159,7 +158,9 @@ def _training_items(
     kept = unread = 0
     try:
         with closing(open_cut(case, preprocessing, options)) as cut:
-            for item in sample_items(cut, max_tiles if case.kind == "slide" else len(cut), seed):
+            for item in (
+                sample_items(cut, np.arange(len(cut)), max_tiles, seed) if case.kind == "slide" else cut.items()
+            ):
                 if item.pixels is None and case.kind != "slide":
                     raise CaseError(item.error)
                 if item.pixels is None:

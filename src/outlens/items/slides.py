@@ -32,6 +32,7 @@ class SlideCut(Cut):
     Attributes:
         corners: Each tile's x and y in level-0 pixels, [tiles, 2].
         side: The tiles' side in level-0 pixels.
+        shape: The height and width of level 0.
     """
 
     def __init__(self, case: Case, preprocessing: Preprocessing, options: CutOptions) -> None:
@@ -39,6 +40,7 @@ class SlideCut(Cut):
             raise CaseError("The model was fitted without --mpp, so it does not know at what scale to tile a slide.")
         self._path, self._preprocessing = case.path, replace(preprocessing, framing="field")
         self._slide = Slide(case.files[0])
+        self.shape = (self._slide.height, self._slide.width)
         try:
             self.side = self._tile_side(preprocessing.mpp, options.mpp)
             self.corners = self._choose_tiles(case, options)
@@ -58,8 +60,7 @@ class SlideCut(Cut):
     def canvas(self) -> Canvas:
         from outlens.items.slides_canvas import SlideCanvas
 
-        shape = (self._slide.height, self._slide.width)
-        return SlideCanvas(self.corners, self.side, shape, finest=self.side / self._preprocessing.size)
+        return SlideCanvas(self.corners, self.side, self.shape, finest=self.side / self._preprocessing.size)
 
     def overview(self) -> tuple[NDArray[np.uint8], float]:
         return self._tissue.overview, float(self._tissue.overview_scale)
@@ -94,7 +95,7 @@ class SlideCut(Cut):
         if options.annotations is not None:
             from outlens.items.slides_regions import Selection
 
-            selection = Selection.of(case, options, (self._slide.height, self._slide.width))
+            selection = Selection.of(case, options, self.shape)
             self.notes += selection.notes
         stat = Path(self._slide.file).stat()
         self._tissue = _tissue(self._slide.file, (stat.st_ino, stat.st_size, stat.st_ctime_ns), self.side)

@@ -45,21 +45,24 @@ class SlideCanvas(Canvas):
 
     def save(self, stem: Path, flagged: NDArray[np.bool_], scores: NDArray[np.float64]) -> tuple[Path, ...]:
         picture, raw, regions = (stem.with_name(stem.name + suffix) for suffix in (".png", ".npy", ".geojson"))
-        heat = np.nan_to_num(self._heat)
-        colours = cv2.applyColorMap(cv2.convertScaleAbs(heat.clip(min=0), alpha=255 / HOTTEST), cv2.COLORMAP_INFERNO)
-        rgba = cv2.cvtColor(colours, cv2.COLOR_BGR2RGBA)
-        rgba[np.isnan(self._heat)] = 0
         text = PngImagePlugin.PngInfo()
         text.add_text("downsample", str(self._downsample))
         with atomic(picture) as partial:
-            Image.fromarray(rgba).save(partial, pnginfo=text, compress_level=2)
+            self._picture().save(partial, pnginfo=text, compress_level=2)
         with atomic(raw) as partial:
-            np.save(partial, heat)
+            np.save(partial, np.where(np.isnan(self._heat), 0, self._heat))
         unread = np.isnan(scores)
         features = [*self._regions(flagged & ~unread, scores, _FLAGGED), *self._regions(unread, scores, _UNREADABLE)]
         with atomic(regions) as partial:
             partial.write_text(json.dumps({"type": "FeatureCollection", "features": features}), encoding="utf-8")
         return picture, raw, regions
+
+    def _picture(self) -> Image.Image:
+        """On a colour-blind-safe scale, and transparent where no tile was judged."""
+        levels = cv2.convertScaleAbs(np.clip(np.fmax(self._heat, 0), None, HOTTEST), alpha=255 / HOTTEST)
+        rgba = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGBA)
+        np.copyto(rgba, 0, where=np.isnan(self._heat)[..., None])
+        return Image.fromarray(rgba)
 
     def _covered(self, start: int, axis: int, count: int) -> tuple[slice, tuple[NDArray, NDArray]]:
         """The heat map's pixels under a tile along one axis, and which of the item's `count` pixels each covers."""

@@ -29,6 +29,7 @@ class Selection:
 
     @classmethod
     def of(cls, case: Case, options: CutOptions, shape: tuple[int, int]) -> Self:
+        """Read the annotations of a slide of this height and width."""
         assert options.annotations is not None
         include = options.include or (() if options.exclude else (EVERY_CLASS,))
         file = find_annotations(case, options.annotations)
@@ -86,6 +87,15 @@ def overlaps(area: shapely.Geometry, corners: NDArray[np.int64], side: int) -> N
     """Whether each tile shares more than an edge with the area."""
     chunks = (corners[start : start + _CHUNK] for start in range(0, len(corners), _CHUNK))
     return np.concatenate([shapely.intersects(area, tile_boxes(chunk + 0.01, side - 0.02)) for chunk in chunks])
+
+
+def covered_shares(area: shapely.Geometry, corners: NDArray[np.int64], side: int) -> NDArray[np.float64]:
+    """The part of each tile that lies in the area."""
+    boxes = tile_boxes(corners, side)
+    shares = shapely.covers(area, boxes).astype(np.float64)
+    for index in np.flatnonzero(shares == 0):
+        shares[index] = shapely.clip_by_rect(area, *boxes[index].bounds).area / side**2
+    return shares
 
 
 @lru_cache(maxsize=4096)

@@ -4,7 +4,9 @@ Anything darker or more coloured than the slide's own glass counts, be it tissue
 would be to pass it.
 """
 
+import logging
 import math
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from outlens.errors import CaseError
+from outlens.items.framing import resize
 from outlens.items.slides_grid import Grid, Indices, pool
 from outlens.readers.slides import RegionError, Slide
 
@@ -27,6 +30,7 @@ _TRANSPARENT = 255
 _GLASS_DARKEST, _GLASS_BRIGHTEST, _GLASS_TINT = 180, 246, 15
 _DARKER_THAN_GLASS, _MORE_COLOURED_THAN_GLASS = 14, 10
 _FLAT = 4
+_SECONDS_BETWEEN_NOTES = 15.0
 _MOST_REMEMBERED_BYTES = 32 << 20
 
 
@@ -50,7 +54,7 @@ def on_white(rgba: NDArray[np.uint8]) -> NDArray[np.uint8]:
     rgb = cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB)
     alpha = cv2.extractChannel(rgba, 3)
     if alpha.min() < 255:
-        rgb = ~cv2.multiply(~rgb, cv2.cvtColor(alpha, cv2.COLOR_GRAY2RGB), scale=1 / 255)
+        rgb = 255 - cv2.multiply(255 - rgb, cv2.cvtColor(alpha, cv2.COLOR_GRAY2RGB), scale=1 / 255)
     return np.asarray(rgb, np.uint8)
 
 
@@ -89,10 +93,13 @@ class _Scan:
         shape = (math.ceil(self._size.height / self._block[0]), math.ceil(self._size.width / self._block[1]))
         blanks = np.full((*shape, 3), _TRANSPARENT, np.uint8)
         known: dict[bytes, NDArray[np.uint8]] = {}
-        remembered = 0
+        remembered, due = 0, time.monotonic() + _SECONDS_BETWEEN_NOTES
         for row, column, content in self._blocks():
             colour = None if content is None else known.get(content)
             if colour is None:
+                if time.monotonic() > due:
+                    due = time.monotonic() + _SECONDS_BETWEEN_NOTES
+                    logging.getLogger("outlens").info("Finding the slide's tissue: %d%%", 100 * row // shape[0])
                 colour = self._look(row, column)
                 # A block at the slide's edge shows only a part of its bytes, so it says nothing of their twins.
                 whole = row < shape[0] - 1 and column < shape[1] - 1
@@ -142,22 +149,25 @@ class _Scan:
         if not rgba[..., 3].any():
             return np.full(3, _TRANSPARENT, np.uint8)
         size = (math.ceil(width / self._shrink), math.ceil(height / self._shrink))
-        small = np.minimum(cv2.resize(on_white(rgba), size, interpolation=cv2.INTER_AREA), _TRANSPARENT - 1)
+        rgb = on_white(rgba)
+        small = np.minimum(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA), _TRANSPARENT - 1)
         channels = np.ascontiguousarray(small.reshape(-1, 3).T)
         if np.ptp(channels, axis=1).max() <= _FLAT:
             return channels.min(axis=1)
         top, left, down, across = (length * self._size.downsample for length in (y, x, height, width))
-        self._enter(small, top, left, down, across)
+        self._enter(rgb, small, top, left, down, across)
         return None
 
-    def _enter(self, small: NDArray[np.uint8], top: float, left: float, down: float, across: float) -> None:
+    def _enter(
+        self, rgb: NDArray[np.uint8], small: NDArray[np.uint8], top: float, left: float, down: float, across: float
+    ) -> None:
         rows, row_spans = self._touched(self._grid.tops, top, down, small.shape[0])
         columns, column_spans = self._touched(self._grid.lefts, left, across, small.shape[1])
         if (tiles := self._darkest[rows, columns]).size:
             np.minimum(tiles, pool(np.minimum, small, row_spans, column_spans), out=tiles)
         y0, y1, x0, x1 = (round(edge / self.overview_scale) for edge in (top, top + down, left, left + across))
         if (patch := self.overview[y0:y1, x0:x1]).size:
-            patch[:] = cv2.resize(small, (patch.shape[1], patch.shape[0]), interpolation=cv2.INTER_AREA)
+            patch[:] = resize(rgb, *patch.shape[:2])
 
     def _touched(
         self, edges: Indices, start: float, length: float, count: int

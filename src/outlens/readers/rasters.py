@@ -1,6 +1,8 @@
 """A decoded image in one form, whatever the file's colour model, and the decoding of TIFF into it."""
 
 import io
+import logging
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,6 +12,9 @@ from numpy.typing import NDArray
 from outlens.errors import CaseError
 
 MAX_PIXELS = 100_000_000
+
+# A damaged file gets one sentence from here, so tifffile's lines about it need not reach the terminal too.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 # What each EXIF orientation asks for, in this order: swap the axes, flip the rows, flip the columns.
 _ORIENTATIONS: dict[object, tuple[bool, int, int]] = {
@@ -66,7 +71,7 @@ class Raster:
             samples, alpha = samples[..., :-1], samples[..., -1]
             opaque = np.iinfo(alpha.dtype).max if alpha.dtype.kind == "u" else 1 if alpha.max() <= 1 else 255
             if alpha.min() < opaque:
-                opacity = np.clip(alpha.astype(np.float32) / opaque, 0, 1)
+                opacity = np.clip(alpha / opaque, 0, 1).astype(np.float32)
         values = samples[..., 0] if samples.shape[2] == 1 else samples
         return cls(values, opacity, Orientation(*_ORIENTATIONS.get(orientation, ())))
 
@@ -98,11 +103,23 @@ def read_tiff(content: bytes) -> Raster:
         # ImageJ gives a long stack one page, and the number of its images in the description.
         check_one_page(max(1 + len(others), page.imagedepth, (tiff.imagej_metadata or {}).get("images", 1)))
         check_size(page.imagelength, page.imagewidth)
-        if any(start + size > len(content) for start, size in zip(page.dataoffsets, page.databytecounts, strict=True)):
+        # tifffile only logs a lost page, and fills a lost strip with zeros.
+        next_page = content[tiff.pages.next_page_offset :][: tiff.tiff.offsetsize]
+        strips = zip(page.dataoffsets, page.databytecounts, strict=True)
+        whole = sum(0 < start < start + size <= len(content) for start, size in strips)
+        if any(next_page) or whole < math.prod(page.chunked):
             raise CaseError("The TIFF file is truncated.")
+        if page.dtype is None:
+            raise CaseError(f"The TIFF file's {page.bitspersample}-bit samples are of no known type.")
         as_rgb = page.photometric == kind.YCBCR and page.compression == tifffile.COMPRESSION.JPEG
         photometric = kind.RGB if as_rgb else page.photometric
-        colours = {kind.MINISBLACK: 1, kind.MINISWHITE: 1, kind.PALETTE: 1, kind.RGB: 3, kind.SEPARATED: 4}
+        colours: dict[int, int] = {
+            kind.MINISBLACK: 1,
+            kind.MINISWHITE: 1,
+            kind.PALETTE: 1,
+            kind.RGB: 3,
+            kind.SEPARATED: 4,
+        }
         count = colours.get(photometric)
         alphas = [sample for sample in page.extrasamples if sample != tifffile.EXTRASAMPLE.UNSPECIFIED]
         if count is None or not count <= page.samplesperpixel <= count + (1 if alphas or count == 3 else 0):

@@ -1,0 +1,226 @@
+"""Scans and slides to a data set of PNGs, split by patient and laid out as `reproduce` takes it."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from outlens.errors import CaseError, UsageError
+from outlens.files import atomic, write_json
+from outlens.items.base import Item, Pixels
+from outlens.items.cache import sample_items
+from outlens.items.cutting import open_cut
+from outlens.items.extract_plan import NORMAL, ExtractOptions, choose_test_patients, patient_of
+from outlens.items.fingerprint import Fingerprint, number_groups
+from outlens.items.preprocessing import Preprocessing
+from outlens.items.slides import SlideCut
+from outlens.items.survey import survey
+from outlens.outputs.folder import claim
+from outlens.outputs.tables import write_table
+from outlens.progress import Progress, silent
+from outlens.readers.cases import BrokenCase, Case
+from outlens.readers.discover import discover
+
+MANIFEST_COLUMNS = ("path", "split", "label", "patient", "case", "item", "x", "y", "side", "position_mm")
+SOURCE_COLUMNS = ("case", "patient", "split", "source", "status", "images", "message")
+SLIDE_PATCH_SIZE = 64
+ANOMALOUS_SHARE = 0.5
+"""The least part of a patch that annotated regions must cover for it to be anomalous. A normal one has none."""
+
+_OUTPUTS = ("train", "test", "manifest.csv", "sources.csv", "extract.json")
+_log = logging.getLogger("outlens")
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """How the images were made, how many each folder holds, and how many cases could not be read."""
+
+    preprocessing: Preprocessing
+    counts: dict[str, int]
+    errors: int
+
+
+@dataclass(frozen=True)
+class _Entry:
+    case: Case
+    label: str
+    number: int
+    patient: int
+    annotated: bool
+    in_test: bool = False
+
+
+def extract(
+    inputs: Sequence[Path],
+    output: Path,
+    options: ExtractOptions,
+    progress: Progress = silent,
+    *,
+    overwrite: bool = False,
+) -> Extraction:
+    """Write `train/`, `test/normal/` and `test/<set>/`. The inputs are normal, but for their annotated regions."""
+    sets = {NORMAL: tuple(inputs), **options.anomalous}
+    for path in (path for paths in sets.values() for path in paths):
+        if output.resolve().is_relative_to(path.resolve()):
+            raise UsageError(f"The output {output} lies inside the input {path}: choose a folder outside it.")
+    with ExitStack() as stack:
+        found = {name: stack.enter_context(discover(paths, masks=options.cut.masks)) for name, paths in sets.items()}
+        entries = _plan({name: discovery.cases for name, discovery in found.items()}, options)
+        readable = [entry.case for entry in entries if not isinstance(entry.case, BrokenCase)]
+        preprocessing = _choose_preprocessing(readable, options)
+        settings = {
+            **asdict(options),
+            "the input": Fingerprint.of(readable, options.cut, progress).digest[:12],
+            "the number of cases": len(entries),
+        }
+        held = stack.enter_context(
+            claim(output, command="extract", settings=settings, outputs=_OUTPUTS, overwrite=overwrite)
+        )
+        if held.state == "finished":
+            record = json.loads((output / "extract.json").read_bytes())
+            return Extraction(preprocessing, record["images"], record["errors"])
+        return _write(entries, output, preprocessing, options, progress)
+
+
+def _plan(sets: dict[str, tuple[Case, ...]], options: ExtractOptions) -> list[_Entry]:
+    for name, cases in sets.items():
+        if not cases:
+            raise UsageError(f"No image, scan or slide was found in the {name} input.")
+    # A folder of anomalous cases may lie inside the normal input, and must not also count as normal.
+    anomalous_files = {Path(f).resolve() for name in options.anomalous for case in sets[name] for f in case.files[:1]}
+    normal = [case for case in sets[NORMAL] if not any(Path(f).resolve() in anomalous_files for f in case.files[:1])]
+    annotated = _annotated(normal, options)
+    if options.annotated_only:
+        normal = [case for case in normal if case.kind != "slide" or case in annotated]
+    if not normal:
+        raise UsageError("No normal case is left to extract.")
+    labelled = [(case, name) for name, cases in {**sets, NORMAL: normal}.items() for case in cases]
+    patients = number_groups(patient_of(case, options.patient_pattern) for case, _ in labelled)
+    entries = [
+        _Entry(case, label, number, patient + 1, label == NORMAL and case in annotated)
+        for number, ((case, label), patient) in enumerate(zip(labelled, patients, strict=True), 1)
+    ]
+    test = choose_test_patients(
+        [entry.patient for entry in entries if entry.label == NORMAL and not isinstance(entry.case, BrokenCase)],
+        annotated={entry.patient for entry in entries if entry.annotated},
+        anomalous={entry.patient for entry in entries if entry.label != NORMAL},
+        share=options.test_share,
+        seed=options.seed,
+    )
+    return [replace(entry, in_test=entry.patient in test) for entry in entries]
+
+
+def _annotated(cases: Sequence[Case], options: ExtractOptions) -> set[Case]:
+    if options.cut.annotations is None:
+        return set()
+    from outlens.items.slides_regions import find_annotations
+
+    slides = [case for case in cases if case.kind == "slide"]
+    if options.cut.annotations.is_file() and len(slides) > 1:
+        raise UsageError("For several slides, --annotations needs a folder of files that are named after them.")
+    annotated = {case for case in slides if find_annotations(case, options.cut.annotations)}
+    if not annotated:
+        raise UsageError(f"No file in {options.cut.annotations} is named after any of the slides.")
+    if len(annotated) < len(slides) and not options.annotated_only:
+        _log.warning(
+            "%d of %d slides have no annotation file and are taken as normal; --annotated-only leaves them out.",
+            len(slides) - len(annotated),
+            len(slides),
+        )
+    return annotated
+
+
+def _choose_preprocessing(cases: Sequence[Case], options: ExtractOptions) -> Preprocessing:
+    seen = survey(cases, strict=False)
+    return Preprocessing(
+        size=options.size or seen.side or SLIDE_PATCH_SIZE,
+        channels=1 if options.grey else seen.channels,
+        window=options.window if seen.hounsfield else None,
+        mpp=options.patch_mpp if "slide" in seen.kinds else None,
+        value_range=seen.value_range,
+        modality=seen.modality,
+    )
+
+
+def _write(
+    entries: Sequence[_Entry], output: Path, preprocessing: Preprocessing, options: ExtractOptions, progress: Progress
+) -> Extraction:
+    counts: Counter[str] = Counter()
+    errors = 0
+    with (
+        write_table(output / "manifest.csv", MANIFEST_COLUMNS) as list_image,
+        write_table(output / "sources.csv", SOURCE_COLUMNS) as list_source,
+    ):
+        for done, entry in enumerate(entries):
+            progress("Extracting", done, len(entries))
+            patient, case = f"patient{entry.patient:04}", f"case{entry.number:05}"
+            split = "test" if entry.in_test else "train"
+            images, message = 0, ""
+            try:
+                for label, item in _labelled_items(entry, preprocessing, options):
+                    if item.pixels is None:
+                        message = "Some tiles could not be read, and were left out."
+                        continue
+                    folder = f"test/{label}" if entry.in_test else "train"
+                    path = f"{folder}/{patient}/{case}_{item.index:06}.png"
+                    _save(output / path, item.pixels)
+                    place = (*item.place, None) if len(item.place) == 3 else (None, None, None, *(item.place or [None]))
+                    list_image((path, split, label, patient, case, item.index, *place))
+                    counts[folder] += 1
+                    images += 1
+            except CaseError as error:
+                message = str(error)
+            if message or not images:
+                _log.warning("%s: %s", entry.case.path, message or "it gave no image.")
+            errors += bool(message)
+            list_source((case, patient, split, entry.case.path, "error" if message else "ok", images, message))
+    progress("Extracting", len(entries), len(entries))
+    for folder in ("train", "test/normal") if options.test_share else ("train",):
+        if not counts[folder]:
+            _log.warning("%s/ is empty: a split by patient needs normal images of at least two patients.", folder)
+    totals = dict(sorted(counts.items()))
+    record = {"preprocessing": asdict(preprocessing), "seed": options.seed, "images": totals, "errors": errors}
+    write_json(output / "extract.json", record)
+    return Extraction(preprocessing, totals, errors)
+
+
+def _labelled_items(entry: _Entry, preprocessing: Preprocessing, options: ExtractOptions) -> Iterator[tuple[str, Item]]:
+    # The masks are of the normal organ, which an anomalous scan need not hold.
+    masks = options.cut.masks if entry.label == NORMAL else None
+    with closing(open_cut(entry.case, preprocessing, replace(options.cut, masks=masks, annotations=None))) as cut:
+        for note in cut.notes:
+            _log.info("%s: %s", entry.case.path, note)
+        if not isinstance(cut, SlideCut):
+            yield from ((entry.label, item) for item in cut.items() if item.in_mask is not False)
+            return
+        tiles = _label_tiles(entry, cut, options) if entry.annotated else {entry.label: np.arange(len(cut))}
+        for label, indices in tiles.items():
+            sample = sample_items(cut, indices, options.max_patches, (options.seed, entry.number))
+            yield from ((label, item) for item in sample)
+
+
+def _label_tiles(entry: _Entry, cut: SlideCut, options: ExtractOptions) -> dict[str, NDArray[np.int64]]:
+    from outlens.items.slides_regions import EVERY_CLASS, Selection, covered_shares, overlaps
+
+    selection = Selection.of(entry.case, replace(options.cut, include=options.cut.include or (EVERY_CLASS,)), cut.shape)
+    assert selection.included is not None
+    allowed = ~overlaps(selection.excluded, cut.corners, cut.side)
+    marked = overlaps(selection.included, cut.corners, cut.side)
+    tiles = {NORMAL: np.flatnonzero(allowed & ~marked)}
+    if entry.in_test:
+        candidates = np.flatnonzero(allowed & marked)
+        shares = covered_shares(selection.included, cut.corners[candidates], cut.side)
+        tiles[options.annotated_set] = candidates[shares >= ANOMALOUS_SHARE]
+    return tiles
+
+
+def _save(path: Path, pixels: Pixels) -> None:
+    with atomic(path, durable=False) as partial:
+        Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0)).save(partial, compress_level=3)
