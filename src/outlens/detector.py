@@ -133,7 +133,7 @@ class Detector:
         overwrite: bool = False,
         progress: Progress = silent,
     ) -> Result:
-        """Judge new input, as `outlens score` does. Unless `maps` says otherwise, they are made only for an `output`."""
+        """Judge new input, as `outlens score` does. By default, maps are made only for an `output`."""
         options = ScoreOptions(
             cut=_cut(masks, label, mpp, annotations, include, exclude),
             projector=projector,

@@ -16,9 +16,11 @@ from outlens.gans.base import Gan
 from outlens.gans.registry import build_gan
 from outlens.gans.resampling import resize
 from outlens.hardware import BatchLimit
-from outlens.items.base import Pixels
+from outlens.items.base import Maps, Pixels
 from outlens.items.preprocessing import Preprocessing
+from outlens.progress import Progress, silent
 from outlens.projection.base import Projector, ProjectorName
+from outlens.projection.descent import CPU_GROUP, CPU_GROUP_PIXELS
 from outlens.projection.registry import build_projector
 from outlens.results import Measurements, Values
 from outlens.scores.base import Comparison, Measure
@@ -94,29 +96,43 @@ class Model(nn.Module):
         projector: ProjectorName | None = None,
         maps: bool = False,
         reconstructions: bool = False,
+        progress: Progress = silent,
     ) -> Measurements:
         """Measure any number of items, each as if it were alone. One that the GAN cannot draw is NaN throughout."""
-        chunks = self._in_batches(pixels, lambda batch: self._measure(batch, projector, maps, reconstructions))
+
+        def measure(batch: Pixels, progress: Progress) -> Measurements:
+            fake, measures = self._compare(batch, projector or self.projector, progress, maps=maps)
+            return Measurements(
+                components=_columns(measures),
+                maps=self._map(measures) if maps else None,
+                reconstructions=to_pixels(fake) if reconstructions else None,
+            )
+
+        chunks = self._in_batches(pixels, measure, progress)
         return _join(chunks or [self._nothing(pixels, maps, reconstructions)])
 
-    def measure_normals(self, pixels: Pixels, projector: ProjectorName) -> tuple[Columns, Columns]:
+    def measure_normals(
+        self, pixels: Pixels, projector: ProjectorName, progress: Progress = silent
+    ) -> tuple[Columns, Columns]:
         """The components of some items, and the peaks of their unscaled maps: what a calibration is made from."""
 
-        def measure(batch: Pixels) -> tuple[Columns, Columns]:
-            _, measures = self._compare(batch, projector, maps=True)
+        def measure(batch: Pixels, progress: Progress) -> tuple[Columns, Columns]:
+            _, measures = self._compare(batch, projector, progress, maps=True)
             peaks = {name: _values(plane.amax((1, 2))) for name, plane in self._planes(measures).items()}
-            return {name: _values(measure.values) for name, measure in measures.items()}, peaks
+            return _columns(measures), peaks
 
-        components, peaks = zip(*self._in_batches(pixels, measure), strict=True)
+        components, peaks = zip(*self._in_batches(pixels, measure, progress), strict=True)
         return join_columns(components), join_columns(peaks)
 
     @property
     def _limit(self) -> BatchLimit:
-        size = max(1, PIXELS_A_BATCH[self.device.type] // self.preprocessing.size**2)
-        return self._limits.setdefault(self.device, BatchLimit(size))
+        """A power of 2, and no less than a group of the projectors that descend, which would fill it with copies."""
+        group = max(1, min(CPU_GROUP, CPU_GROUP_PIXELS // self.gan.config.resolution**2))
+        size = max(group, PIXELS_A_BATCH[self.device.type] // self.preprocessing.size**2)
+        return self._limits.setdefault(self.device, BatchLimit(1 << (size.bit_length() - 1)))
 
     @torch.no_grad()
-    def _in_batches(self, pixels: Pixels, work: Callable[[Pixels], T]) -> list[T]:
+    def _in_batches(self, pixels: Pixels, work: Callable[[Pixels, Progress], T], progress: Progress) -> list[T]:
         shape = (self.preprocessing.channels, self.preprocessing.size, self.preprocessing.size)
         if pixels.dtype != np.uint8 or pixels.shape[1:] != shape:
             raise UsageError(f"Items must be uint8 of shape {shape}, not {pixels.dtype} of shape {pixels.shape[1:]}.")
@@ -124,28 +140,24 @@ class Model(nn.Module):
         done = 0
 
         def take(size: int) -> int:
-            results.append(work(pixels[done : done + size]))
+            results.append(
+                work(pixels[done : done + size], lambda task, part, _: progress(task, done + part, len(pixels)))
+            )
             return size
 
         while done < len(pixels):
             done += self._limit.run(take)
         return results
 
-    def _measure(self, pixels: Pixels, projector: ProjectorName | None, maps: bool, pictures: bool) -> Measurements:
-        fake, measures = self._compare(pixels, projector or self.projector, maps=maps)
-        highest = None
-        if maps:
-            scaled = [plane / self.map_scales[name] for name, plane in self._planes(measures).items()]
-            highest = torch.stack(scaled).amax(0).nan_to_num(0.0).cpu().numpy()
-        return Measurements(
-            components={name: _values(measure.values) for name, measure in measures.items()},
-            maps=highest,
-            reconstructions=to_pixels(fake) if pictures else None,
-        )
+    def _map(self, measures: Mapping[str, Measure]) -> Maps:
+        scaled = [plane / self.map_scales[name] for name, plane in self._planes(measures).items()]
+        return torch.stack(scaled).amax(0).nan_to_num(0.0).cpu().numpy()
 
-    def _compare(self, pixels: Pixels, projector: ProjectorName, *, maps: bool) -> tuple[Tensor, dict[str, Measure]]:
+    def _compare(
+        self, pixels: Pixels, projector: ProjectorName, progress: Progress, *, maps: bool
+    ) -> tuple[Tensor, dict[str, Measure]]:
         real = torch.tensor(pixels, device=self.device) / 127.5 - 1
-        projection = self._projector(projector)(resize(real, self.gan.config.resolution))
+        projection = self._projector(projector)(resize(real, self.gan.config.resolution), progress)
         drawn = projection.images.flatten(1).isfinite().all(1)
         fake = resize(projection.images.float().nan_to_num(0.0, 0.0, 0.0), self.preprocessing.size)
         comparison = Comparison(
@@ -198,6 +210,10 @@ def digest(tensors: Mapping[str, Tensor]) -> str:
         summed.update(name.encode())
         summed.update(tensor.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
     return summed.hexdigest()
+
+
+def _columns(measures: Mapping[str, Measure]) -> Columns:
+    return {name: _values(measure.values) for name, measure in measures.items()}
 
 
 def _values(values: Tensor) -> Values:

@@ -1,6 +1,7 @@
 """A real, tiny model fitted on generated phantoms with no download, and tiny versions of every preset.
 
-The model is fitted once a process. `tiny_model()` loads a fresh copy, which a test may change; leave the folder as it is.
+The model is fitted once a process. `tiny_model()` loads a fresh copy, which a test may change. Leave its
+folder as it is.
 """
 
 import atexit

@@ -17,6 +17,7 @@ from outlens.items.base import Pixels
 from outlens.model import Columns, Model, join_columns
 from outlens.progress import Progress
 from outlens.projection.base import ProjectorName
+from outlens.projection.descent import CPU_GROUP
 
 MAP_LEVEL = 0.99
 """This share of the normal items has a map that stays within 1."""
@@ -101,14 +102,19 @@ def _measure(
     deadline: float,
     progress: Progress,
 ) -> tuple[Columns, Columns]:
-    size = min(model.batch_size, fewest) if deadline < math.inf and projector != "encoder" else model.batch_size
+    slow = projector != "encoder" and model.device.type == "cpu"
+    size = min(model.batch_size, CPU_GROUP) if slow else model.batch_size
     chunks, last_took = [], 0.0
+
+    def advance(task: str, part: float, total: float) -> None:
+        progress("Calibrating", done + part, len(order))
+
     for done in range(0, len(order), size):
         progress("Calibrating", done, len(order))
         began = time.monotonic()
         if done >= fewest and began + last_took > deadline:
             break
-        chunks.append(model.measure_normals(pixels[order[done : done + size]], projector))
+        chunks.append(model.measure_normals(pixels[order[done : done + size]], projector, advance))
         last_took = time.monotonic() - began
     progress("Calibrating", len(order), len(order))
     components, peaks = zip(*chunks, strict=True)
