@@ -5,26 +5,27 @@ import imagecodecs
 import numpy as np
 import pytest
 from pydicom import uid
-from pydicom.encaps import encapsulate
 
 from outlens.errors import CaseError
 from outlens.readers.cases import BrokenCase
 from outlens.readers.inspection import inspect
-from tests.support.volumes import AXIAL, found, item, phantom, slice_datasets, values_of, write_datasets, write_series
+from tests.support.volumes import (
+    AXIAL,
+    compress,
+    found,
+    item,
+    lossless_jpeg,
+    phantom,
+    slice_datasets,
+    values_of,
+    write_datasets,
+    write_series,
+)
+
+# pytest lifts the filter that the reader sets.
+pytestmark = pytest.mark.filterwarnings(r"ignore:::pydicom\..*")
 
 VALUES = phantom(4, 12, 16)
-
-
-def compress(dataset, syntax, encode, keep=None):
-    frame = bytes(encode(dataset.pixel_array.view(np.uint16)))[:keep]
-    dataset.PixelData = encapsulate([frame])
-    dataset["PixelData"].is_undefined_length = True
-    dataset["PixelData"].VR = "OB"
-    dataset.file_meta.TransferSyntaxUID = syntax
-
-
-def lossless_jpeg(values):
-    return imagecodecs.jpeg8_encode(values, lossless=True, bitspersample=16)
 
 
 def test_slices_are_ordered_by_position_alone(tmp_path):

@@ -144,6 +144,15 @@ def test_dicom_masks_are_matched_by_reference(tmp_path, affine):
             held(tmp_path / "c", masks, "liver")
 
 
+@pytest.mark.parametrize("kind", ["BINARY", "FRACTIONAL", "LABELMAP"])
+def test_each_kind_of_seg_on_frames_that_fill_no_whole_byte(tmp_path, kind):
+    datasets, labels = slice_datasets(SCAN[:, :23, :21]), (box(2, 3, 6) + 2 * box(9))[:, :23, :21]
+    write_datasets(tmp_path, datasets)
+    write_segmentation(tmp_path / "seg.dcm", datasets, labels, ["Liver", "Spleen"], kind)
+    np.testing.assert_array_equal(on_scan(tmp_path, tmp_path, "liver"), labels == 1)
+
+
+@pytest.mark.filterwarnings("ignore:::pydicom.valuerep")
 def test_a_truncated_dicom_mask_is_never_a_smaller_one(tmp_path):
     datasets = slice_datasets(SCAN)
     write_datasets(tmp_path / "ct", datasets)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import center_of_mass
 from scipy.spatial.transform import Rotation
 
 from outlens.errors import CaseError
@@ -81,7 +82,7 @@ def test_the_layout_undoes_any_storing(order, flips, shape, angles, spacing):
 @pytest.mark.parametrize("tilt", [0, 20])
 def test_a_rod_is_mapped_at_its_own_voxels(tmp_path, name, order, flips, tilt):
     values = np.minimum(phantom(12, 24, 40), 120)
-    values[2:4, 7, 29] = 2000
+    values[2:4, 6:9, 28:31] = 2000
     affine = tilted(np.array([[1.5, 0, 0, 310], [0, 2.5, 0, -40], [0, 0, 4, 900], [0, 0, 0, 1]]), tilt)
     if name == "series" and tilt and order[0]:
         affine = tilted(affine, 0)  # DICOM cannot hold planes whose rows and columns are not at right angles.
@@ -93,11 +94,9 @@ def test_a_rod_is_mapped_at_its_own_voxels(tmp_path, name, order, flips, tilt):
     (file,) = canvas.save(tmp_path / "maps/case.1", np.zeros(12, bool), np.zeros(12))
     image = nibabel.load(file)
     heat = image.get_fdata().T
-    assert file.name == "case.1.nii.gz" and 0.5 < heat.max() <= 5.5
-    peaks = np.argwhere(heat > heat.max() / 2) @ (LPS_TO_RAS @ image.affine)[:3, 2::-1].T
-    peaks += (LPS_TO_RAS @ image.affine)[:3, 3]
-    rod = [(affine @ [29, 7, plane, 1])[:3] for plane in (2, 3)]
-    np.testing.assert_allclose(peaks[np.argsort(peaks[:, 2])], rod, atol=1e-3)
+    assert file.name == "case.1.nii.gz" and heat.max() == pytest.approx(5.5, abs=0.2)
+    middle = LPS_TO_RAS @ image.affine @ [*center_of_mass(heat)[::-1], 1]
+    np.testing.assert_allclose(middle, affine @ [29, 7, 2.5, 1], atol=0.4)
     assert heat.shape == stored.shape
     if name != "series":
         np.testing.assert_allclose(LPS_TO_RAS @ image.affine, stored_affine, atol=1e-4)

@@ -5,11 +5,13 @@ Arrays are [slices, rows, columns]. An affine takes (column, row, slice, 1) to L
 
 from pathlib import Path
 
+import imagecodecs
 import nibabel
 import nrrd
 import numpy as np
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
+from pydicom.encaps import encapsulate
 
 from outlens.items.base import CutOptions
 from outlens.items.cutting import open_cut
@@ -129,6 +131,18 @@ def item(**attributes):
     return dataset
 
 
+def compress(dataset, syntax, encode, keep=None):
+    frame = bytes(encode(dataset.pixel_array.view(np.uint16)))[:keep]
+    dataset.PixelData = encapsulate([frame])
+    dataset["PixelData"].is_undefined_length = True
+    dataset["PixelData"].VR = "OB"
+    dataset.file_meta.TransferSyntaxUID = syntax
+
+
+def lossless_jpeg(values):
+    return imagecodecs.jpeg8_encode(values, lossless=True, bitspersample=16)
+
+
 def write_datasets(folder, datasets, name="IM{:04}.dcm"):
     Path(folder).mkdir(parents=True, exist_ok=True)
     files = [Path(folder, name.format(index)) for index in range(len(datasets))]
@@ -142,7 +156,7 @@ def write_series(folder, values, affine=AXIAL, *, name="IM{:04}.dcm", **options)
     return write_datasets(folder, slice_datasets(values, affine, **options), name)
 
 
-def write_segmentation(path, sources, labels, names):
+def write_segmentation(path, sources, labels, names, kind="BINARY"):
     """A DICOM SEG of a volume of labels 1, 2, ... on the source data sets."""
     import highdicom
     from pydicom.sr.codedict import codes
@@ -153,7 +167,7 @@ def write_segmentation(path, sources, labels, names):
     ]
     new = uid.generate_uid
     maker = ("maker", "model", "1", "1")
-    highdicom.seg.Segmentation(sources, labels, "BINARY", segments, new(), 2, new(), 1, *maker).save_as(path)
+    highdicom.seg.Segmentation(sources, labels, kind, segments, new(), 2, new(), 1, *maker).save_as(path)
     return Path(path)
 
 

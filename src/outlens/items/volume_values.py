@@ -84,9 +84,9 @@ def _not_hounsfield(case: VolumeCase, sample: Sample) -> str:
         return f"{span} with much near 1,000, as if shifted by 1024 or not CT at all"
     if _share(inner, -2100, -1900) > 0.1 and _share(sample, -100, 200) < 0.02:
         return f"{span} with air near -2,000, as if shifted by -1024"
-    if _share(sample, -np.inf, -30) < 0.002 and (
-        not tagged or np.median(sample) > 400 or _share(inner, 850, 1250) > 0.05
-    ):
+    too_bright = np.median(sample) > 400 or _share(inner, 850, 1250) > 0.05
+    like_mr = not tagged and (low >= 0 or _share(sample, 200, np.inf) > 0.2)
+    if _share(sample, -np.inf, -30) < 0.002 and (too_bright or like_mr):
         return f"{span} with neither air nor fat, as in MR or a CT shifted by 1024"
     return ""
 

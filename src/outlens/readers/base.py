@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Protocol, TypeVar
 
 from outlens.readers.cases import BrokenCase, Case, Skipped
@@ -18,6 +19,11 @@ def split_suffix(name: str) -> tuple[str, str]:
     """A file's stem and lower-case suffix. `.nii.gz` is one suffix, and the last number of a UID is none."""
     match = _SUFFIX.search(name)
     return (name[: match.start()], match.group().lower()) if match else (name, "")
+
+
+def shared_start(paths: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
+    """The leading parts that all the paths have."""
+    return tuple(parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False)))
 
 
 @dataclass(frozen=True, kw_only=True)

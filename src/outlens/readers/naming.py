@@ -1,13 +1,12 @@
 """Short, safe and unique names for cases, and the patients of those that do not state one."""
 
 import hashlib
-import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from outlens.readers.base import Source
+from outlens.readers.base import Source, shared_start
 
 MAX_NAME_BYTES = 200
 """Leaves room for a number and a suffix within the 255 bytes that file systems allow."""
@@ -53,7 +52,7 @@ def patient_folders(sources: Sequence[Source]) -> dict[str, str]:
             inputs[source.root].append(source)
     folders = {}
     for root, members in inputs.items():
-        depth = len(os.path.commonprefix([source.parts[:-1] for source in members]))
+        depth = len(shared_start(source.parts[:-1] for source in members))
         for source in members:
             if len(source.parts) > depth + 1:
                 folders[source.file] = f"{root}/{source.parts[depth]}"

@@ -75,10 +75,7 @@ def _read_header(source: Source) -> NiftiCase:
     with _open(source.file) as stream:
         header = _parse_header(stream.read(_HEADER_BYTES))
         placed = bool(header["sform_code"] or header["qform_code"])
-        if placed:
-            affine = LPS_TO_RAS @ header.get_best_affine()
-        else:
-            affine = np.diag([*np.abs(header["pixdim"][1:4]), 1.0])
+        affine = LPS_TO_RAS @ header.get_best_affine() if placed else np.diag([*header["pixdim"][1:4], 1.0])
         affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)
         grid = Grid.from_affine(three_axes(header.get_data_shape()), affine, placed=placed)
         type_range = range_of(header.get_data_dtype())

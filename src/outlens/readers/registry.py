@@ -21,11 +21,11 @@ UNSUPPORTED_ARCHIVES = frozenset({".7z", ".rar", ".tar", ".tar.gz", ".tgz", ".dc
 def read_sources(sources: Sequence[Source]) -> Iterator[Case | Skipped]:
     """Account for every file: as a case, as part of one, or as skipped."""
     chosen = [_reader_of(source) for source in sources]
-    # A damaged slice with no suffix shows nothing of what it was, but for its name among its neighbours.
+    # A damaged slice with no known suffix shows nothing of what it was, but for its name among its neighbours.
     neighbours = {_likeness(source): reader for source, reader in zip(sources, chosen, strict=True) if reader}
     shares: dict[Reader, list[Source]] = defaultdict(list)
     for source, reader in zip(sources, chosen, strict=True):
-        reader = reader or (neighbours.get(_likeness(source)) if source.numbered and not source.suffix else None)
+        reader = reader or (neighbours.get(_likeness(source)) if source.numbered else None)
         if reader is None:
             yield _unclaimed(source)
         elif source.error and reader is not dicom:  # An unreadable DICOM slice also spoils its series.

@@ -3,9 +3,13 @@
 Of pydicom's own plugins, only one under the GPL reads 12-bit JPEG, and GDCM can end the process on a damaged frame.
 """
 
+import os
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import imagecodecs
+import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
 from pydicom.pixels import get_decoder
@@ -14,11 +18,12 @@ from outlens.errors import CaseError
 
 _PLUGIN = "imagecodecs"
 _END_OF_IMAGE = b"\xff\xd9"
-_CODECS = {
-    **dict.fromkeys(uid.JPEGTransferSyntaxes, "jpeg8_decode"),
-    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpegls_decode"),
-    **dict.fromkeys((uid.JPEG2000Lossless, uid.JPEG2000), "jpeg2k_decode"),
-    **dict.fromkeys((uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K), "jpeg2k_decode"),
+_JPEG_2000 = partial(imagecodecs.jpeg2k_decode, numthreads=min(4, os.cpu_count() or 1))
+_CODECS: dict[uid.UID, Callable[[bytes], NDArray]] = {
+    **dict.fromkeys(uid.JPEGTransferSyntaxes, imagecodecs.jpeg8_decode),
+    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, imagecodecs.jpegls_decode),
+    **dict.fromkeys((uid.JPEG2000Lossless, uid.JPEG2000), _JPEG_2000),
+    **dict.fromkeys((uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K), _JPEG_2000),
 }
 
 # pydicom looks for these two names in a plugin's module.
@@ -32,6 +37,8 @@ def is_available(syntax: str) -> bool:
 def decode_frame(dataset: Dataset, frame: int) -> NDArray:
     """One frame's stored values."""
     syntax = dataset.file_meta.TransferSyntaxUID
+    if dataset.BitsAllocated == 1 and not syntax.is_compressed:
+        return _unpack_frame(dataset, frame)
     try:
         decoder = get_decoder(syntax)
     except NotImplementedError as error:
@@ -39,11 +46,19 @@ def decode_frame(dataset: Dataset, frame: int) -> NDArray:
     return decoder.as_array(dataset, index=frame, decoding_plugin=_PLUGIN if syntax in _CODECS else "")[0]
 
 
+def _unpack_frame(dataset: Dataset, frame: int) -> NDArray:
+    """pydicom 3.0 fails on one frame of single bits that does not start on a whole byte."""
+    count = dataset.Rows * dataset.Columns
+    start, skip = divmod(frame * count, 8)
+    packed = np.frombuffer(dataset.PixelData, np.uint8, count=(skip + count + 7) // 8, offset=start)
+    return np.unpackbits(packed, bitorder="little")[skip : skip + count].reshape(dataset.Rows, dataset.Columns)
+
+
 def _decode(encoded: bytes, runner: Any) -> bytes:
     # libjpeg fills in the rest of a frame that stops early.
-    if _END_OF_IMAGE not in encoded[-16:] and not encoded.rstrip(b"\0").endswith(_END_OF_IMAGE):
+    if _END_OF_IMAGE not in encoded.rstrip(b"\0")[-16:]:
         raise ValueError("The frame has no end.")
-    values = getattr(imagecodecs, _CODECS[runner.transfer_syntax])(encoded)
+    values = _CODECS[runner.transfer_syntax](encoded)
     return values.astype(f"<{values.dtype.kind}{runner.bits_allocated // 8}", copy=False).tobytes()
 
 

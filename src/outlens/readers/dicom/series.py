@@ -1,6 +1,5 @@
 """DICOM files to cases. A series with one bad file is an error, never a shorter series."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +8,7 @@ from typing import Any
 
 from outlens.errors import CaseError
 from outlens.readers import slides
-from outlens.readers.base import Source
+from outlens.readers.base import Source, shared_start
 from outlens.readers.cases import BrokenCase, Case, Skipped
 from outlens.readers.dicom.headers import Damaged, Frame, SlidePart, read_header
 from outlens.readers.dicom.pixels import Slice, read_planes
@@ -100,8 +99,8 @@ def _whereabouts(sources: list[Source]) -> dict[str, Any]:
     """A series of several files is known by the folder that holds them all."""
     if len(sources) == 1:
         return {}
-    folder = Path(*os.path.commonprefix([Path(source.path).parent.parts for source in sources]))
-    parts = os.path.commonprefix([source.parts[:-1] for source in sources])
+    folder = Path(*shared_start(Path(source.path).parent.parts for source in sources))
+    parts = shared_start(source.parts[:-1] for source in sources)
     return {
         "name": "/".join(parts) or printable(folder.resolve().name),
         "path": str(folder),

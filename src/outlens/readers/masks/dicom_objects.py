@@ -114,10 +114,10 @@ def read_mask(file: str, **fields: Any) -> Mask | None:
     references = _uids(dataset.get("ReferencedSeriesSequence")) | _uids(
         dataset.get("ReferencedFrameOfReferenceSequence")
     )
-    frames = {text(entry, "ReferencedFrameOfReferenceUID") for entry in dataset[sequence]}
+    frames = {text(entry, "ReferencedFrameOfReferenceUID") for entry in dataset[sequence].value}
     return kind(
         file=file,
-        names=tuple((int(entry[number_keyword].value), text(entry, name_keyword)) for entry in dataset[sequence]),
+        names=tuple((int(entry[number_keyword].value), text(entry, name_keyword)) for entry in dataset[sequence].value),
         references=frozenset(references),
         frames_of_reference=frozenset({text(dataset, "FrameOfReferenceUID"), *frames} - {""}),
         **fields,

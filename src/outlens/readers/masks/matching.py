@@ -38,7 +38,8 @@ class _Unreadable(Mask):
 
 def find_organ(case: VolumeCase, place: Path, label: str | None) -> tuple[Organ, tuple[str, ...]]:
     """The organ in the case's own mask, which lies at or under `place`, and any note on how that was found."""
-    masks = [mask for mask in _masks_at(place) if not any(Path(mask.file).samefile(file) for file in case.files[:1])]
+    own_file = Path(case.files[0]).resolve()
+    masks = [mask for mask in _masks_at(place) if Path(mask.file).resolve() != own_file]
     if not masks:
         raise CaseError("There is no NIfTI, NRRD, DICOM SEG or RTSTRUCT mask at --masks.")
     tests: tuple[Callable[[Mask], bool], ...] = (
@@ -49,10 +50,10 @@ def find_organ(case: VolumeCase, place: Path, label: str | None) -> tuple[Organ,
     )
     eligible = [mask for mask in masks if not _is_of_another_scan(mask, case)]
     for test in tests:
-        if matches := [mask for mask in eligible if test(mask) and _is_mask(mask, place, case)]:
+        if matches := [mask for mask in eligible if test(mask)]:
             return _organ(_the_one(matches, case, label), case, label), ()
     if place.is_dir():
-        eligible = [mask for mask in eligible if _same_box(mask, case) and _is_mask(mask, place, case)]
+        eligible = [mask for mask in eligible if _same_box(mask, case)]
         eligible = [mask for mask in eligible if not _is_named_for_another(mask, Path(case.path), masks)]
     if not eligible:
         unread = [mask.name for mask in masks if isinstance(mask, _Unreadable)]
@@ -92,10 +93,8 @@ def _read(source: Source, changed: int) -> Mask | None:
     return None
 
 
-def _is_mask(mask: Mask, place: Path, case: VolumeCase) -> bool:
-    """Where scans lie among the masks, only their values tell them apart."""
-    shared = Path(case.files[0]).resolve().is_relative_to(place.resolve())
-    return not shared or not isinstance(mask, LabelVolume) or mask.volume.holds_labels()
+def _holds_labels(mask: Mask) -> bool:
+    return not isinstance(mask, LabelVolume) or mask.volume.holds_labels()
 
 
 def _refers_to(mask: Mask, case: VolumeCase) -> bool:
@@ -107,8 +106,12 @@ def _shares_frame(mask: Mask, case: VolumeCase) -> bool:
 
 
 def _is_of_another_scan(mask: Mask, case: VolumeCase) -> bool:
-    stated = bool(mask.frames_of_reference and case.frame_of_reference)
-    return stated and not _shares_frame(mask, case) and not _refers_to(mask, case)
+    if mask.frames_of_reference and case.frame_of_reference:
+        return not _shares_frame(mask, case) and not _refers_to(mask, case)
+    # The mask p2/venous.nii is not that of the scan p1/venous.nii, if there is a scan p2/venous.nii.
+    scan = Path(case.path).absolute()
+    twins = (scan.parent.parent / folder / scan.name for folder in mask.parts[:-1] if folder != scan.parent.name)
+    return any(twin.exists() and twin.resolve() != Path(mask.file).resolve() for twin in twins)
 
 
 def _telling(name: str) -> list[str]:
@@ -156,6 +159,8 @@ def _the_one(masks: list[Mask], case: VolumeCase, label: str | None) -> Mask:
         lambda mask: label is not None and (mask.is_named(label) or bool(named(label, mask.label_names()))),
         lambda mask: _name_match(mask, Path(case.path)) > 0,
         lambda mask: _same_box(mask, case),
+        # Scans may lie among the masks. Telling them apart reads every voxel, so it is not done for many.
+        lambda mask: len(masks) <= LISTED_MASKS and _holds_labels(mask),
     ]
     for narrowing in narrowings:
         if len(masks) > 1:
