@@ -111,6 +111,13 @@ def test_arrays_and_excluded_folders(tmp_path):
     assert names(found(tmp_path, np.zeros((8, 8), np.uint8), exclude=[tmp_path / "out"])) == ["a", "array-0"]
 
 
+def test_progress_is_reported(tmp_path):
+    write_series(tmp_path, phantom(3, 8, 8))
+    calls = []
+    found(tmp_path, progress=lambda task, done, total: calls.append((done, total)))
+    assert calls == [(1, 3), (2, 3), (3, 3)]
+
+
 def test_masks_among_the_inputs_are_no_cases(tmp_path):
     write_nifti(tmp_path / "ct.nii", phantom())
     mask = write_nifti(tmp_path / "masks/ct.nii", (phantom() > 80).astype(np.uint8))

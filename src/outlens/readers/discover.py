@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from outlens.errors import UsageError
+from outlens.progress import Progress, silent
 from outlens.readers import images
 from outlens.readers.base import Source
 from outlens.readers.cases import Case, Discovery, Skipped
@@ -20,7 +21,11 @@ from outlens.readers.walk import printable, walk
 
 @contextmanager
 def discover(
-    inputs: Sequence[str | Path | np.ndarray], *, masks: Path | None = None, exclude: Collection[Path] = ()
+    inputs: Sequence[str | Path | np.ndarray],
+    *,
+    masks: Path | None = None,
+    exclude: Collection[Path] = (),
+    progress: Progress = silent,
 ) -> Iterator[Discovery]:
     """The cases under the inputs, and what was skipped. The files of zips last until the block ends.
 
@@ -34,7 +39,10 @@ def discover(
     with tempfile.TemporaryDirectory(prefix="outlens-") as scratch:
         walked = list(walk(paths, Path(scratch), exclude))
         sources = {entry.file: entry for entry in walked if isinstance(entry, Source)}
-        found = [*(entry for entry in walked if not isinstance(entry, Source)), *read_sources(list(sources.values()))]
+        found = [
+            *(entry for entry in walked if not isinstance(entry, Source)),
+            *read_sources(list(sources.values()), progress),
+        ]
         if masks is not None:
             found = _without_masks(found, masks, paths)
         cases = _in_order([entry for entry in found if isinstance(entry, Case)], sources)

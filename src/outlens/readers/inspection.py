@@ -13,7 +13,7 @@ from outlens.readers.discover import discover
 def inspect(inputs: Sequence[str | Path], progress: Progress = silent) -> dict[str, list[dict[str, Any]]]:
     """The `cases` that can be read, the `errors` that cannot, and what is `skipped`. Images and scans are decoded."""
     cases, errors = [], []
-    with discover(inputs) as found:
+    with discover(inputs, progress=progress) as found:
         for done, case in enumerate(found.cases, 1):
             names = {"case": case.name, "path": case.path}
             try:

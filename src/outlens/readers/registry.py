@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from os.path import dirname
 
+from outlens.progress import Progress
 from outlens.readers import dicom, images, nifti, nrrd, slides
 from outlens.readers.base import Reader, Source
 from outlens.readers.cases import Case, Skipped
@@ -18,7 +19,20 @@ UNSUPPORTED_SUFFIXES = frozenset(
 UNSUPPORTED_ARCHIVES = frozenset({".7z", ".rar", ".tar", ".tar.gz", ".tgz", ".dcm.gz"})
 
 
-def read_sources(sources: Sequence[Source]) -> Iterator[Case | Skipped]:
+class _Watched(list[Source]):
+    """Reports progress as a reader goes through it, so that no reader has to."""
+
+    def __init__(self, sources: list[Source], progress: Progress) -> None:
+        super().__init__(sources)
+        self._progress = progress
+
+    def __iter__(self) -> Iterator[Source]:
+        for done, source in enumerate(super().__iter__(), 1):
+            yield source
+            self._progress("Reading headers", done, len(self))
+
+
+def read_sources(sources: Sequence[Source], progress: Progress) -> Iterator[Case | Skipped]:
     """Account for every file: as a case, as part of one, or as skipped."""
     chosen = [_reader_of(source) for source in sources]
     # A damaged slice with no known suffix shows nothing of what it was, but for its name among its neighbours.
@@ -33,7 +47,7 @@ def read_sources(sources: Sequence[Source]) -> Iterator[Case | Skipped]:
         else:
             shares[reader].append(source)
     for reader, share in shares.items():
-        yield from reader.read(share)
+        yield from reader.read(_Watched(share, progress))
 
 
 def _reader_of(source: Source) -> Reader | None:
