@@ -8,12 +8,14 @@ import typer
 from outlens.cli.console import guarded, say
 
 COMMANDS = [
+    "demo",
     "fit",
     "score",
     "evaluate",
     "calibrate",
     "inspect",
     "extract",
+    "reproduce",
     "fetch",
     "gpu_check",
 ]

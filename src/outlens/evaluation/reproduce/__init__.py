@@ -1,0 +1,1 @@
+"""Each paper's whole experiment, with its published figures beside ours."""
