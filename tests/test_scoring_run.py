@@ -95,15 +95,16 @@ def test_a_journal_cannot_run_code(tmp_path):
     assert not (tmp_path / "made").exists()
 
 
-def test_a_full_disk_ends_the_run_and_blames_no_case(tmp_path, monkeypatch):
+@pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space"), OSError("480 requested and 0 written")])
+def test_a_full_disk_ends_the_run_and_blames_no_case(tmp_path, monkeypatch, error):
     source, out, save = write_greys(tmp_path / "in", [200] * 5), tmp_path / "out", ImageCanvas.save
 
     def fill(canvas, stem, *arrays):
         if stem.name == "0003":
-            raise OSError(errno.ENOSPC, "No space left on device")
+            raise error
         return save(canvas, stem, *arrays)
 
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="Errno 28"):
         patch.setattr(ImageCanvas, "save", fill)
         score(DarknessModel(), source, output=out, options=NO_REPORT)
     assert not (out / "cases.csv").exists()

@@ -1,5 +1,6 @@
 """A case's measured items to its result and its map."""
 
+import errno
 from dataclasses import replace
 from pathlib import Path
 
@@ -150,5 +151,10 @@ class Tally:
         if self._canvas is None or self._maps_folder is None:
             return ()
         flags = np.zeros(len(rows), bool) if rows.flags is None else rows.flags
-        written = self._canvas.save(self._maps_folder / self.job.name, flags, rows.scores)
+        try:
+            written = self._canvas.save(self._maps_folder / self.job.name, flags, rows.scores)
+        except OSError as error:
+            if error.errno is None:  # numpy reports a short write without its cause.
+                raise OSError(errno.ENOSPC, str(error)) from error
+            raise
         return tuple(path.relative_to(self._maps_folder).as_posix() for path in written)
