@@ -59,4 +59,4 @@ def resize(images: Tensor, side: int) -> Tensor:
     """Bring square images to a GAN's resolution. Training and scoring must do this alike."""
     if images.shape[-1] == side:
         return images
-    return functional.interpolate(images, (side, side), mode="bilinear", antialias=images.shape[-1] > side)
+    return functional.interpolate(images, (side, side), mode="area" if images.shape[-1] > side else "bilinear")
