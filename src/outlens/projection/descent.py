@@ -41,7 +41,7 @@ class DescentProjector(ABC):
                 progress("Projecting", done + count * (step + 1) / self.steps, len(images))
 
         on_cpu, parts = images.device.type == "cpu", []
-        size = _cpu_group(images) if on_cpu else images_per_pass(images)
+        size = cpu_group(images.shape[2]) if on_cpu else images_per_pass(images)
         with torch.inference_mode(False), torch.enable_grad():
             for index, group in enumerate(images.detach().split(size)):
                 filling = [group[-1:]] * (size - len(group) if on_cpu else 0)
@@ -56,9 +56,9 @@ class DescentProjector(ABC):
         """Project one group."""
 
 
-def _cpu_group(images: Tensor) -> int:
-    """Larger images keep the processor busy in smaller groups."""
-    return max(1, min(CPU_GROUP, CPU_GROUP_PIXELS // (images.shape[2] * images.shape[3])))
+def cpu_group(side: int) -> int:
+    """How many images of this side a CPU projects together. Larger ones keep it busy in smaller groups."""
+    return max(1, min(CPU_GROUP, CPU_GROUP_PIXELS // side**2))
 
 
 def ramp_down(t: float, length: float) -> float:

@@ -33,9 +33,9 @@ class CpuLpips:
             maps = convolution.forward(maps).add_(layer.bias).relu_()
             activations.append(maps)
         if index + 1 < len(target):
-            pooled, winners = F.max_pool2d_with_indices(maps.permute(0, 3, 1, 2), 2)
+            pooled, winners = F.max_pool2d_with_indices(maps.permute(0, 3, 1, 2), (2, 2))
             distances, deeper = self._from_block(index + 1, pooled.permute(0, 2, 3, 1), target)
-            gradient = F.max_unpool2d(deeper.permute(0, 3, 1, 2), winners, 2, output_size=maps.shape[1:3])
+            gradient = F.max_unpool2d(deeper.permute(0, 3, 1, 2), winners, (2, 2), output_size=maps.shape[1:3])
             gradient = gradient.permute(0, 2, 3, 1)
         else:
             distances, gradient = maps.new_zeros(len(maps)), torch.zeros_like(maps)

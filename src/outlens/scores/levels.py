@@ -18,7 +18,9 @@ def to_levels(images: Tensor) -> Tensor:
 def to_grey(images: Tensor) -> list[NDArray[np.uint8]]:
     """Each image as an 8-bit grey plane."""
     pixels = to_levels(images).round().to(torch.uint8).permute(0, 2, 3, 1).contiguous().cpu().numpy()
-    return [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.shape[2] == 3 else image[..., 0] for image in pixels]
+    if pixels.shape[3] == 1:
+        return list(pixels[..., 0])
+    return [np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), np.uint8) for image in pixels]
 
 
 def levels(comparison: Comparison) -> tuple[Tensor, Tensor]:
