@@ -23,11 +23,11 @@ from outlens.progress import Progress, silent
 from outlens.readers.cases import Case
 from outlens.readers.discover import discover
 from outlens.scoring.options import ScoreOptions
+from outlens.scoring.run import Input
 
 if TYPE_CHECKING:
     from outlens.model import Model
 
-Input = str | Path | np.ndarray
 Inputs = Input | Sequence[Input]
 
 NORMAL, UNLABELLED = "normal", "input"
@@ -66,7 +66,7 @@ def evaluate(
     with ExitStack() as stack:
         progress("Finding cases", 0, 0)
         own = [] if output is None else [Path(output, name).resolve() for name in _OUTPUTS]
-        sets = {name: _find(stack, name, given, options, own) for name, given in wanted.items()}
+        sets = {name: _find(stack, name, given, options, own, progress) for name, given in wanted.items()}
         _check_apart(sets, anomalous)
         table = None
         if table_path:
@@ -112,9 +112,11 @@ def _name_sets(
     return {name: given for name, given in sets.items() if given is not None}
 
 
-def _find(stack: ExitStack, name: str, given: Inputs, options: ScoreOptions, own: list[Path]) -> Sequence[Case]:
+def _find(
+    stack: ExitStack, name: str, given: Inputs, options: ScoreOptions, own: list[Path], progress: Progress
+) -> Sequence[Case]:
     inputs = [given] if isinstance(given, str | Path | np.ndarray) else list(given)
-    found = stack.enter_context(discover(inputs, masks=options.cut.masks, exclude=own))
+    found = stack.enter_context(discover(inputs, masks=options.cut.masks, exclude=own, progress=progress))
     if not found.cases:
         raise UsageError(f"There are no images, scans or slides in the set {name!r}.")
     return found.cases

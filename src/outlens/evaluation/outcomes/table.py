@@ -105,7 +105,7 @@ def _values(path: Path, rows: list[Row], layout: Layout) -> tuple[dict[Row, floa
     signed = any(number.percent for number in numbers.values())
     bare = {row: number.value for row, number in numbers.items() if not number.percent}
     percent = "%" in layout.heading and not (bounded and max(bare.values(), default=0) <= 1)
-    if not percent and (signed or bounded) and any(value > 1 for value in bare.values()):
+    if not percent and (signed or bounded) and any(1 < value <= 100 for value in bare.values()):
         small, large = [row for row in bare if 0 < bare[row] <= 1], [row for row in bare if bare[row] > 1]
         if small:
             raise refuse(
