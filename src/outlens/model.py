@@ -20,7 +20,7 @@ from outlens.items.base import Maps, Pixels
 from outlens.items.preprocessing import Preprocessing
 from outlens.progress import Progress, silent
 from outlens.projection.base import Projector, ProjectorName
-from outlens.projection.descent import CPU_GROUP, CPU_GROUP_PIXELS
+from outlens.projection.descent import cpu_group
 from outlens.projection.registry import build_projector
 from outlens.results import Measurements, Values
 from outlens.scores.base import Comparison, Measure
@@ -127,7 +127,7 @@ class Model(nn.Module):
     @property
     def _limit(self) -> BatchLimit:
         """A power of 2, and no less than a group of the projectors that descend, which would fill it with copies."""
-        group = max(1, min(CPU_GROUP, CPU_GROUP_PIXELS // self.gan.config.resolution**2))
+        group = cpu_group(self.gan.config.resolution)
         size = max(group, PIXELS_A_BATCH[self.device.type] // self.preprocessing.size**2)
         return self._limits.setdefault(self.device, BatchLimit(1 << (size.bit_length() - 1)))
 
@@ -158,7 +158,7 @@ class Model(nn.Module):
     ) -> tuple[Tensor, dict[str, Measure]]:
         real = torch.tensor(pixels, device=self.device) / 127.5 - 1
         projection = self._projector(projector)(resize(real, self.gan.config.resolution), progress)
-        drawn = projection.images.flatten(1).isfinite().all(1)
+        drawn = projection.images.flatten(1).isfinite().all(1) & projection.latents.isfinite().all(1)
         fake = resize(projection.images.float().nan_to_num(0.0, 0.0, 0.0), self.preprocessing.size)
         comparison = Comparison(
             real=real, fake=fake, latents=projection.latents, gan=self.gan, lpips=self.lpips, maps=maps

@@ -84,3 +84,17 @@ def tiny_model_folder():
 
 def tiny_model():
     return load_model(tiny_model_folder(), "cpu")
+
+
+class StopError(Exception):
+    """Stands for a kill."""
+
+
+def stop_at(task):
+    """A progress callback that stops a fit once it is half-way through `task`, or as calibration begins."""
+
+    def progress(name, done, total):
+        if name.startswith(task) and (done >= total / 2 or task == "Calibrating"):
+            raise StopError
+
+    return progress

@@ -10,8 +10,8 @@ from outlens.storage.model_folder import CARD
 
 
 def say_promise(model: Model, projector: ProjectorName, folder: Path) -> None:
-    rate = model.calibrations[projector].rate
-    say(f"The projector {projector} is calibrated to flag {100 * rate:g}% of normal images.")
+    for name, calibration in model.calibrations.items():
+        say(f"The projector {name} is calibrated to flag {100 * calibration.rate:g}% of normal images.")
     for note in promise_notes(model, projector):
         say(note)
     say(f"The model is in {folder}: open {folder / CARD}")

@@ -38,9 +38,8 @@ def patient_slices(patient: int, count: int, side: int) -> Plane:
 def _draw(organs: NDArray[np.float64], side: int, rng: np.random.Generator) -> Plane:
     canvas = np.zeros((_CANVAS, _CANVAS), np.float32)
     for x, y, across, down, turn, level in organs.tolist():
-        cv2.ellipse(
-            canvas, ((x * _CANVAS, y * _CANVAS), (2 * across * _CANVAS, 2 * down * _CANVAS), turn), (level,), -1
-        )
+        size = (2 * max(across, 0.01) * _CANVAS, 2 * max(down, 0.01) * _CANVAS)
+        cv2.ellipse(canvas, ((x * _CANVAS, y * _CANVAS), size, turn), (level,), -1)
     plane = cv2.resize(canvas, (side, side), interpolation=cv2.INTER_AREA)
     return (plane + (plane > 0) * rng.normal(0, _NOISE, plane.shape)).clip(0, 255).astype(np.uint8)
 

@@ -2,9 +2,9 @@
 
 import logging
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -12,12 +12,12 @@ from outlens.calibration.calibration import Calibration
 from outlens.calibration.fusion import Fusion
 from outlens.calibration.normals import Normals, patient_quantiles
 from outlens.errors import OutlensError, UsageError
+from outlens.fitting.measuring import measure_until
 from outlens.fitting.split import Indices, fewest_to_calibrate, in_turns
 from outlens.items.base import Pixels
-from outlens.model import Columns, Model, join_columns
+from outlens.model import Columns, Model
 from outlens.progress import Progress
 from outlens.projection.base import ProjectorName
-from outlens.projection.descent import CPU_GROUP
 
 MAP_LEVEL = 0.99
 """This share of the normal items has a map that stays within 1."""
@@ -37,15 +37,26 @@ def calibrate(
     progress: Progress,
     seed: int = 0,
     deadline: float = math.inf,
+    journal: Path | None = None,
 ) -> Indices:
     """Calibrate `projector` on the `chosen` items, and return those that it measured.
 
     Args:
         patient: With `scan`, an entry for each item of `pixels`.
         deadline: On `time.monotonic`'s clock. Past it, the items measured so far serve, once they support the rate.
+        journal: Where to keep the measurements, for a call that repeats this one after a kill.
     """
     order = chosen[in_turns(patient[chosen], seed)]
-    components, peaks = _measure(model, pixels, order, projector, fewest_to_calibrate(rate), deadline, progress)
+    components, peaks = measure_until(
+        model,
+        pixels,
+        order,
+        projector,
+        fewest=fewest_to_calibrate(rate),
+        deadline=deadline,
+        progress=progress,
+        journal=journal,
+    )
     measured = order[: len(components[model.settings.anatomy])]
     _check_finite(components, [*model.settings.signals, model.settings.anatomy])
     normals = Normals(components=components, patient=patient[measured], scan=scan[measured])
@@ -79,46 +90,6 @@ def shortfall(calibration: Calibration) -> list[str]:
         f"{calibration.rate:.1%}: that takes at least {fewest_to_calibrate(calibration.rate)} images, spread evenly "
         "over the patients."
     ]
-
-
-def seconds_an_item(model: Model, pixels: Pixels) -> float:
-    """How long calibrating will take on this machine, as busy as it now is. Trained weights are no slower."""
-    settings, projector = model.settings.projection, model.projector
-    steps = {"encoder": 0, "refine": settings.refine_steps, "paper": settings.steps}[projector]
-    batch = pixels[: max(1, model.batch_size // 4)]
-    model.measure_normals(batch[:1], "encoder")
-    began = time.monotonic()
-    model.measure_normals(batch, "encoder")
-    # A step of descent costs about as much as this whole pass, which is mostly LPIPS.
-    return (time.monotonic() - began) / len(batch) * (1 + steps)
-
-
-def _measure(
-    model: Model,
-    pixels: Pixels,
-    order: Indices,
-    projector: ProjectorName,
-    fewest: int,
-    deadline: float,
-    progress: Progress,
-) -> tuple[Columns, Columns]:
-    slow = projector != "encoder" and model.device.type == "cpu"
-    size = min(model.batch_size, CPU_GROUP) if slow else model.batch_size
-    chunks, last_took = [], 0.0
-
-    def advance(task: str, part: float, total: float) -> None:
-        progress("Calibrating", done + part, len(order))
-
-    for done in range(0, len(order), size):
-        progress("Calibrating", done, len(order))
-        began = time.monotonic()
-        if done >= fewest and began + last_took > deadline:
-            break
-        chunks.append(model.measure_normals(pixels[order[done : done + size]], projector, advance))
-        last_took = time.monotonic() - began
-    progress("Calibrating", len(order), len(order))
-    components, peaks = zip(*chunks, strict=True)
-    return join_columns(components), join_columns(peaks)
 
 
 def _check_finite(components: Columns, names: Sequence[str]) -> None:

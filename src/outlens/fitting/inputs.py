@@ -31,7 +31,8 @@ def find_normals(
     if folder is not None and any(path.resolve().is_relative_to(folder.resolve()) for path in paths):
         raise UsageError(f"The normal images lie in {folder}: give the model a folder of its own.")
     progress("Finding the normal images", 0, 0)
-    with discover(entries, masks=cut.masks, exclude=[] if folder is None else [folder.resolve()]) as found:
+    own = [] if folder is None else [folder.resolve()]
+    with discover(entries, masks=cut.masks, exclude=own, progress=progress) as found:
         if not found.cases:
             where = paths[0] if len(paths) == 1 else "the input"
             skipped = found.skipped

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import cast
 
@@ -15,10 +15,11 @@ from pydantic import TypeAdapter
 from outlens.errors import UsageError
 from outlens.files import write_json
 from outlens.fitting import facts, health, sizing, timing
-from outlens.fitting.calibrating import calibrate, seconds_an_item
+from outlens.fitting.calibrating import calibrate
 from outlens.fitting.departures import length_departure
 from outlens.fitting.identity import identity
 from outlens.fitting.inputs import Inputs, describe_cases, find_normals, spread_sample
+from outlens.fitting.measuring import seconds_an_item
 from outlens.fitting.plan import Plan, make_plan
 from outlens.fitting.split import Split, split_by_patient
 from outlens.fitting.training import Job, build_model, load_start, train_model
@@ -147,7 +148,7 @@ class _Run:
         split = self._split(store)
         history, deadline = self._train(model, store, split, work / "training")
         self._check(model, store, split, history)
-        self._calibrate(model, store, split, deadline)
+        self._calibrate(model, store, split, deadline, work / "calibration.safetensors")
         if options.calibrate:
             shown = spread_sample(store.pixels, split.held_out, 8) if options.keep_images else None
             write_card(model, folder, shown)
@@ -196,6 +197,8 @@ class _Run:
             spread_sample(store.pixels, split.held_out, health.ITEMS),
             settled=self.start is not None or images_seen >= health.SETTLING_IMAGES,
         )
+        if self.plan.budget is None and self.options.start_from and self.options.start_from.is_file():
+            state = replace(state, problems=("The imported networks have no encoder: use only the projector paper.",))
         for problem in state.problems:
             log.warning(problem)
         model.curves = history.curves
@@ -208,7 +211,7 @@ class _Run:
             departures=[*self.plan.departures, *length_departure(self.preset, images_seen)],
         )
 
-    def _calibrate(self, model: Model, store: ItemStore, split: Split, deadline: float) -> None:
+    def _calibrate(self, model: Model, store: ItemStore, split: Split, deadline: float, journal: Path) -> None:
         measured = calibrate(
             model,
             store.pixels,
@@ -220,6 +223,7 @@ class _Run:
             progress=self.progress,
             seed=self.options.seed,
             deadline=deadline if self.options.calibrate else -math.inf,
+            journal=journal,
         )
         if not self.options.calibrate:
             # The few items that were measured give the scores and the maps a scale, and promise nothing.

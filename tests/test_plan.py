@@ -1,0 +1,61 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from outlens.errors import UsageError
+from outlens.fitting.plan import make_plan
+from outlens.items.survey import Survey
+from outlens.presets import PRESETS
+from outlens.settings import FitOptions
+from outlens.training.budget import Budget
+
+PAPERS = ["s2-anogan", "f-anogan", "pg-anogan", "stylegan2-ct"]
+IMAGES = Survey(kinds={"image": 100}, side=96, channels=3, modality=None, hounsfield=False, value_range=None, mpp=None)
+
+
+def plan(name, survey=IMAGES, **options):
+    return make_plan(PRESETS[name], FitOptions(**options), survey, torch.device("cpu"), None)
+
+
+@pytest.mark.parametrize("name", PAPERS)
+def test_without_a_budget_a_paper_runs_at_full_size(name):
+    found = plan(name)
+    assert (found.settings, found.budget) == (PRESETS[name].settings, PRESETS[name].length)
+    assert all("FFHQ" in departure or "FID" in departure for departure in found.departures)
+
+
+@pytest.mark.parametrize("name", PAPERS)
+def test_a_budget_narrows_the_networks_and_says_how(name):
+    plans = [plan(name, budget=Budget(images=count)) for count in (1000, 200_000, 30_000_000)]
+    widths = [found.settings.gan.channel_base for found in plans]
+    assert widths[0] < widths[1] < widths[2]
+    assert plans[2].settings.gan == PRESETS[name].settings.gan
+    assert plans[0].settings.projector == "encoder"
+    assert f"The channel base is {widths[0]}, not {widths[2]}." in plans[0].departures
+
+
+def test_the_users_choices_win():
+    found = plan("stylegan2-ct", budget=Budget(seconds=60), size=128, window=(60, 200), projector="refine", mpp=0.97)
+    assert (found.preprocessing.size, found.settings.gan.resolution, found.settings.projector) == (128, 128, "refine")
+    assert (found.preprocessing.mpp, found.preprocessing.tile) == (0.97, 96)
+    assert "The window is 60/200, not 50/350." in found.departures
+
+
+@pytest.mark.parametrize(
+    ("survey", "options", "named"),
+    [
+        (replace(IMAGES, hounsfield=True), {}, "--window"),
+        (replace(IMAGES, kinds={"slide": 2}), {}, "--mpp"),
+        (IMAGES, {"size": 96}, "--size"),
+        (IMAGES, {"size": 4}, "--size"),
+        (IMAGES, {"window": (40, 0)}, "--window"),
+        (IMAGES, {"mpp": float("nan")}, "--mpp"),
+        (IMAGES, {"false_alarm_rate": 5}, "false-alarm rate"),
+        (IMAGES, {"calibrate_only": True}, "--start-from"),
+        (IMAGES, {"projector": "fast"}, "projector"),
+    ],
+)
+def test_a_missing_or_wrong_option_is_named(survey, options, named):
+    with pytest.raises(UsageError, match=named):
+        plan("s2-anogan", survey, **options)
