@@ -10,6 +10,7 @@ from outlens.calibration.calibration import Calibration
 from outlens.calibration.fusion import Fusion
 from outlens.calibration.normals import Normals
 from outlens.items.preprocessing import Preprocessing
+from outlens.progress import silent
 from outlens.results import Measurements
 
 
@@ -29,10 +30,11 @@ class DarknessModel:
         self.calibrations = {"encoder": Calibration.fit(normals, self.fusion, rate=0.01)}
         self.batches, self.before = [], before
 
-    def measure(self, pixels, *, projector=None, maps=False, reconstructions=False):
+    def measure(self, pixels, *, projector=None, maps=False, reconstructions=False, progress=silent):
         if self.before:
             self.before(self, pixels)
         self.batches.append(len(pixels))
+        progress("Measuring", len(pixels) / 2, len(pixels))
         darkness = 255.0 - pixels.min(axis=1)
         return Measurements(
             components={"darkest": darkness.max(axis=(1, 2)), "mean": darkness.mean(axis=(1, 2))},

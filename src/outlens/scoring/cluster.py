@@ -31,6 +31,8 @@ BATCHES_A_TASK = 2
 TASKS_A_WORKER = 3
 CONNECT_SECONDS = 15
 _LOOPBACK = "127.0.0.1"
+# A terminal sends Ctrl-C to every process. The command takes it, and closes its workers.
+_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\n"
 _CRASHED = "Every worker that tried it died."
 
 
@@ -163,7 +165,7 @@ def _connect(options: ScoreOptions) -> Iterator[Client]:
 def _local_cluster(workers: int) -> Iterator[LocalCluster]:
     # Dask starts an HTTP server beside each process even without a dashboard, so leave those nothing to serve.
     # It would also set its workers' thread counts in this process's own environment.
-    quiet = {f"distributed.{role}.http.routes": [] for role in ("scheduler", "worker")}
+    quiet: dict[str, list] = {f"distributed.{role}.http.routes": [] for role in ("scheduler", "worker")}
     environment = dict(os.environ)
     try:
         with (
@@ -176,6 +178,7 @@ def _local_cluster(workers: int) -> Iterator[LocalCluster]:
                 dashboard_address=None,
                 scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
                 memory_limit=0,
+                preload=[_IGNORE_CTRL_C],
                 silence_logs=logging.CRITICAL,
             ) as cluster,
         ):

@@ -9,6 +9,7 @@ import numpy as np
 
 from outlens.errors import UsageError
 from outlens.items.base import Maps, Pixels
+from outlens.progress import Progress, silent
 from outlens.projection.base import ProjectorName
 from outlens.results import Picture, Values
 from outlens.scoring.reading import Piece
@@ -61,10 +62,10 @@ class Measurer:
         size = int(np.clip(_BATCH_PIXELS // self.model.preprocessing.size**2 // _GROUP * _GROUP, _GROUP, most))
         return size if self.model.device.type == "cpu" else 8 * size
 
-    def __call__(self, pieces: Sequence[Piece]) -> list[Measured | str]:
+    def __call__(self, pieces: Sequence[Piece], progress: Progress = silent) -> list[Measured | str]:
         """Measure pieces in one batch. If that fails, each is tried alone, and one that fails gives its cause."""
         try:
-            return list(self._measure(pieces))
+            return list(self._measure(pieces, progress))
         except UsageError:
             raise
         except Exception as error:
@@ -72,7 +73,7 @@ class Measurer:
                 return [pieces[0].job.cause(error)]
         return [self([piece])[0] for piece in pieces]
 
-    def _measure(self, pieces: Sequence[Piece]) -> Iterable[Measured]:
+    def _measure(self, pieces: Sequence[Piece], progress: Progress) -> Iterable[Measured]:
         readable = [item.pixels for piece in pieces for item in piece.items if item.pixels is not None]
         values, maps, reconstructions = np.empty((0, len(self.model.columns))), None, None
         if readable:
@@ -81,6 +82,7 @@ class Measurer:
                 projector=self.projector,
                 maps=self.maps or self.pictures,
                 reconstructions=self.pictures,
+                progress=progress,
             )
             values = np.stack([found.components[name] for name in self.model.columns], axis=1)
             maps, reconstructions = found.maps, found.reconstructions
@@ -130,7 +132,7 @@ class Measurer:
         """Whether every component that the verdict rests on is finite."""
         fusion, components = self.model.fusion, self.components(values)
         used = {fusion.anatomy, *(signal.name for signal in fusion.signals)}
-        return np.isfinite([components[name] for name in used]).all(axis=0)
+        return np.asarray(np.isfinite([components[name] for name in used]).all(axis=0))
 
 
 def _coarsened(item_map: Maps, tiles: int) -> Maps:

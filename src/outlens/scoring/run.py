@@ -56,8 +56,7 @@ def score(
     folder = None if output is None else Path(output)
     inputs = [inputs] if isinstance(inputs, str | Path | np.ndarray) else list(inputs)
     own = [] if folder is None else [(folder / name).resolve() for name in (STATE, *OUTPUTS)]
-    progress("Finding cases", 0, 0)
-    with discover(inputs, masks=options.cut.masks, exclude=own) as found:
+    with discover(inputs, masks=options.cut.masks, exclude=own, progress=progress) as found:
         summary = _begin(model, found, options)
         _check_not_empty(summary, found, inputs, options)
         calibration = model.calibrations.get(options.projector or model.projector)

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from outlens.items.base import Cut
+from outlens.progress import Progress
 from outlens.results import CaseResult
 from outlens.scoring.jobs import Job
 from outlens.scoring.journal import Journal
 from outlens.scoring.judging import Tally, failed
 from outlens.scoring.measuring import Measured, Measurer
 from outlens.scoring.options import ScoreOptions
-from outlens.scoring.reading import Reader
+from outlens.scoring.reading import Piece, Reader
 
 if TYPE_CHECKING:
     from outlens.model import Model
@@ -42,7 +43,7 @@ class Scorer:
         with closing(self.reader.batches(jobs, done)) as batches:
             for batch in batches:
                 filled = [piece for piece in batch if piece.items and not (tally and tally.failure)]
-                measured = dict(zip(map(id, filled), self.measure(filled), strict=True))
+                measured = dict(zip(map(id, filled), self.measure(filled, _within(batch, advance)), strict=True))
                 for piece in batch:
                     if piece.cut is None:
                         yield failed(piece.job, piece.failure)
@@ -53,7 +54,7 @@ class Scorer:
                     if piece.last:
                         result, tally = tally.finish(), None
                         yield result
-                advance(piece.job.number + (tally.done / len(tally.cut) if tally else 1))
+                advance(_span(piece)[1])
 
     def begin(self, job: Job, cut: Cut) -> Tally:
         """A case's tally, with the items that an interrupted run had measured."""
@@ -67,3 +68,17 @@ class Scorer:
         if self._journal and isinstance(outcome, Measured) and not tally.failure and tally.done < len(tally.cut):
             kept = [picture for picture in tally.pictures if picture.item >= outcome.start]
             self._journal.add_items(tally.job, replace(outcome, pictures=kept))
+
+
+def _span(piece: Piece) -> tuple[float, float]:
+    """How many cases are done before a piece, and after it."""
+    number = piece.job.number
+    if piece.cut is None or not piece.items:
+        return number + 1, number + 1
+    return number + piece.items[0].index / len(piece.cut), number + (piece.items[-1].index + 1) / len(piece.cut)
+
+
+def _within(batch: list[Piece], advance: Advance) -> Progress:
+    """One batch of the papers' projector takes minutes, so its own progress moves the run's."""
+    before, after = _span(batch[0])[0], _span(batch[-1])[1]
+    return lambda task, done, total: advance(before + (after - before) * done / total)
