@@ -37,6 +37,7 @@ def test_a_verdict_names_its_signal_and_its_place_among_the_normals(tmp_path):
     assert "higher than all the normal images" in text
     assert re.search(r"higher than (4[6-9]|5[0-4])% of the normal images", text)
     assert "about 5% are flagged by chance" in text
+    assert "The rate covers new patients." in text
     assert "not a medical device" in text
 
 
@@ -124,3 +125,9 @@ def test_maps_share_one_scale_whose_lightness_only_rises():
 def test_the_report_imports_neither_matplotlib_nor_torch():
     code = "import sys, outlens.outputs.report; sys.exit('matplotlib' in sys.modules or 'torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_an_unhealthy_model_is_named_before_its_verdicts(tmp_path, monkeypatch):
+    monkeypatch.setitem(MODEL.info, "health", {"problems": ["The GAN is undertrained."]})
+    text = read(write_report(tmp_path / "r.html", [case("usual", 0)]))
+    assert text.index("The GAN is undertrained.") < text.index("within the range")

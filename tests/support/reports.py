@@ -23,6 +23,7 @@ MODEL = SimpleNamespace(
     settings=SimpleNamespace(preset="general"),
     preprocessing=Preprocessing(size=32, channels=1, window=(60, 200)),
     fusion=FUSION,
+    info={"calibration": {"encoder": {"covers": "The rate covers new patients."}}},
     calibrations={"encoder": CALIBRATION},
 )
 

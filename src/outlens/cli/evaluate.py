@@ -1,19 +1,13 @@
 """`outlens evaluate`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from outlens.cli import options as shared
 from outlens.cli.console import say, show_progress
 from outlens.errors import UsageError
-
-
-class Better(StrEnum):
-    higher = "higher"
-    lower = "lower"
 
 
 def command(
@@ -37,7 +31,9 @@ def command(
     column: Annotated[str | None, typer.Option(metavar="NAME", help="The quality's heading or letter.")] = None,
     case_column: Annotated[str | None, typer.Option(metavar="NAME", help="The cases' heading or letter.")] = None,
     sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet.")] = None,
-    better: Annotated[Better | None, typer.Option(help="Which way is good, if the heading does not tell.")] = None,
+    better: Annotated[
+        Literal["higher", "lower"] | None, typer.Option(help="Which way is good, if the heading does not tell.")
+    ] = None,
     fails_at: Annotated[
         str | None, typer.Option(metavar="VALUE", help="A case worse than this has failed. For Dice, 0.8 by default.")
     ] = None,
@@ -71,7 +67,7 @@ def command(
         column=column,
         case_column=case_column,
         sheet=sheet,
-        better=better.value if better else None,
+        better=better,
         fails_at=fails_at,
         catch=catch,
     )

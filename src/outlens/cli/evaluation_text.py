@@ -1,5 +1,7 @@
 """An evaluation as tables and sentences."""
 
+from decimal import ROUND_FLOOR, Context
+
 from outlens.cli.console import note, say, show_table
 from outlens.evaluation.metrics import Row
 from outlens.evaluation.outcomes.analysis import FAILURES, Outcomes
@@ -58,7 +60,7 @@ def _show_outcomes(outcomes: Outcomes, rows: list[Row]) -> None:
         ("score at least", "cases reviewed", "failures caught"),
         (
             (
-                "" if point.lowest_score is None else f"{point.lowest_score:.4g}",
+                "" if point.lowest_score is None else _floor(point.lowest_score),
                 f"{point.reviewed:,} ({point.review_rate:.0%})",
                 f"{point.caught:,} ({point.catch_rate:.0%})",
             )
@@ -75,7 +77,7 @@ def _show_outcomes(outcomes: Outcomes, rows: list[Row]) -> None:
     if suggested.false_alarm_rate:
         say(f"For that, run: outlens calibrate MODEL --false-alarm-rate {suggested.false_alarm_rate:g}")
     elif suggested.point.lowest_score is not None:
-        say(f"No false-alarm rate gives that: review the cases that score {suggested.point.lowest_score} or more.")
+        say(f"No false-alarm rate gives that: review cases that score {_floor(suggested.point.lowest_score)} or more.")
     say("The suggestion was chosen on these very cases, so expect it to catch somewhat fewer on new ones.")
 
 
@@ -94,6 +96,11 @@ def _trade(point: Point, outcomes: Outcomes) -> str:
         f"review {point.reviewed:,} of {outcomes.cases:,} cases ({point.review_rate:.0%}), "
         f"and catch {point.caught:,} of {outcomes.failures:,} failures ({point.catch_rate:.0%})"
     )
+
+
+def _floor(score: float) -> str:
+    """Rounded down, so that the case with this very score is still reviewed."""
+    return f"{Context(prec=4, rounding=ROUND_FLOOR).create_decimal(repr(score)):f}"
 
 
 def _share(rate: float | None) -> str:

@@ -21,7 +21,8 @@ def write_outcomes(folder: Path, cases: Sequence[ScoredCase], table: OutcomeTabl
     with panels(folder / FIGURE, 2) as (scatter, trade):
         for failed, label, marker in ((False, "good", "o"), (True, "failed", "^")):
             points = [(c.score, value) for c, value in matched if c.score is not None and table.failed(value) == failed]
-            scatter.scatter(*zip(*points, strict=True), s=16, color=COLOURS[failed], marker=marker, label=label)
+            scores, values = zip(*points, strict=True)
+            scatter.scatter(scores, values, s=16, color=COLOURS[failed], marker=marker, label=label)
         scatter.axhline(table.fails_at, color="#888888", linewidth=0.8, linestyle="--")
         scatter.set(title="Each case", xlabel="Score (higher is more anomalous)", ylabel=table.column)
         scatter.legend()

@@ -19,7 +19,12 @@ if TYPE_CHECKING:
 
 MOST_SAMPLES, MOST_PAIRS = 16, 8
 PICTURE_SIDE = 256
-_OWN_SECTIONS = ("preset", "data", "departures", "health", "notes")
+_OWN_SECTIONS = ("preset", "data", "departures", "health", "notes", "calibration")
+_HEALTH = {
+    "variety": "Variety of its images, where the normal ones have 1",
+    "psnr": "PSNR of reconstructions of held-out normals, in dB",
+    "psnr_of_mean": "The same for the mean image, which it should beat",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +59,7 @@ def write_model_card(
         notes=info.get("notes") or [],
         checked=bool(health),
         problems=health.pop("problems", []),
-        health=list(json_facts(health)),
+        health=list(json_facts({_HEALTH.get(key, key): value for key, value in health.items()})),
         signals=[(signal, meaning(signal.name)) for signal in model.fusion.signals],
         calibrations=[
             (name, calibration, promise(calibration), NormalScores.of(calibration.items, calibration.rate))

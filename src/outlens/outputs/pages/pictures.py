@@ -23,7 +23,13 @@ def data_uri(image: Image) -> str:
     encoded = cv2.imencode(
         ".jpg",
         image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2BGR),
-        [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY],
+        # Colour at full resolution, as a map's colours are its values.
+        [
+            cv2.IMWRITE_JPEG_QUALITY,
+            JPEG_QUALITY,
+            cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
+            cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
+        ],
     )[1]
     return "data:image/jpeg;base64," + base64.b64encode(encoded.tobytes()).decode()
 

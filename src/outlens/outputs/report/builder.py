@@ -83,6 +83,8 @@ class ReportBuilder:
             case_normals=case_normals,
             spread=self._draw_spread(),
             promise=promise(calibration),
+            problems=self._model.info.get("health", {}).get("problems", []),
+            covers=self._model.info.get("calibration", {}).get(summary.projector, {}).get("covers"),
             facts=[*model_facts(self._model), ("Projector", summary.projector)],
             skipped=reasons.total(),
             reasons=reasons.most_common(MOST_REASONS),
@@ -116,6 +118,6 @@ def _frames(card: Card) -> list[dict[str, object]]:
         elif entry.noun == "slide":
             label = f"Tile {nth + 1} at x {item.place[0]:,.0f}, y {item.place[1]:,.0f} · {frame.state}"
         centre = exhibit.overview.centre(item) if exhibit.overview else None
-        shown = {"pictures": pictures, "label": label, "at": at, "centre": centre, "worst": nth == 0}
+        shown: dict[str, object] = {"pictures": pictures, "label": label, "at": at, "centre": centre, "worst": nth == 0}
         frames.append((item.item if exhibit.trace else nth, shown))
     return [shown for _, shown in sorted(frames, key=lambda pair: pair[0])]

@@ -58,7 +58,7 @@ class Trace:
     def of(cls, items: Sequence[ItemResult]) -> Self:
         count = min(len(items), TRACE_BARS)
         highest = np.full((3, count), np.nan)
-        kinds = [int(bool(item.flagged)) if item.counted else 2 for item in items]
+        kinds = np.array([int(bool(item.flagged)) if item.counted else 2 for item in items])
         scores = np.array([item.score for item in items], float)
         np.fmax.at(highest, (kinds, np.arange(len(items)) * count // len(items)), scores)
         return cls(*highest)
