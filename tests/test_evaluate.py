@@ -49,6 +49,7 @@ def test_rows_are_the_scoring_paths_aurocs_beside_baselines(data):
     baseline = rows["nearest_histograms", "inverted"]
     assert (baseline["method"], baseline["auroc"], baseline["uses_gan"]) == ("baseline", 1, False)
     assert "On inverted, the GAN adds nothing" in result.stdout
+    assert "Images in inverted, $t$ name no patient" in result.stdout
     counts = metrics["sets"][0]
     assert (counts["patients"], counts["items"], counts["item_flag_rate"]) == (4, 12, normal.flagged.mean())
     assert metrics["case_rows"] == []

@@ -157,6 +157,12 @@ def _add_sets(
         histograms[name] = {NORMAL: normals.columns[SCORE], name: sample.columns[SCORE]}
     if alone := [counts.set for counts in evaluation.sets if counts.patients == 1]:
         evaluation.findings.append(f"One patient makes up {', '.join(alone)}: the intervals say nothing of others.")
+    sets = {NORMAL: normal, **anomalous}
+    if loose := [name for name, cases in sets.items() if any(case.items and not case.identified for case in cases)]:
+        evaluation.findings.append(
+            f"Images in {', '.join(loose)} name no patient, so the intervals are too narrow if several come from one. "
+            "Put each patient's images in a sub-folder."
+        )
     if out and curves:
         save_roc(out / ROC, curves)
         save_histograms(out / HISTOGRAMS, histograms)

@@ -26,6 +26,7 @@ class ScoredCase:
 
     Attributes:
         whole: Whether it is a scan or a slide.
+        identified: Whether `patient` is more than a loose image standing for itself.
         items: The score, each component and each baseline of the items that count toward its verdict.
         item_flags: Those items' flags, where there is a calibration.
     """
@@ -34,6 +35,7 @@ class ScoredCase:
     path: str
     patient: str = field(repr=False)
     whole: bool = False
+    identified: bool = False
     score: float | None = None
     p_value: float | None = None
     flagged: bool | None = None

@@ -94,6 +94,7 @@ def _measure(model: "Model", case: Case, result: CaseResult, options: ScoreOptio
     scored = replace(
         unjudged,
         whole=case.kind != "image",
+        identified=case.identified,
         score=result.score,
         p_value=result.p_value,
         flagged=result.flagged,

@@ -15,6 +15,13 @@ class Meaning:
 
 
 MEANINGS = {
+    "layout": Meaning("Anatomy", "its overall layout is unlike that of the normal images", uses_gan=False),
+    "appearance": Meaning("Overall look", "taken as a whole, it looks unlike the normal images", uses_gan=False),
+    "texture": Meaning("Texture", "much of it has a texture that is rare in the normal images", uses_gan=False),
+    "detail": Meaning("Local structure", "one place holds a structure that normal images lack there", uses_gan=False),
+    "density": Meaning("Local density", "one place has grey levels that normal images lack there", uses_gan=False),
+    "histogram": Meaning("Intensities", "its grey levels or colours are unlike the normal images'", uses_gan=False),
+    "residual": Meaning("Restoration", "one place differs from its normal version by more than is usual there"),
     "canny": Meaning("Lost edges", "it has edges that its normal version lacks"),
     "edges": Meaning("Edge count", "it has unusually many edges", uses_gan=False),
     "wd": Meaning("Intensities", "its intensities are spread differently from those of its normal version"),
