@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from outlens.errors import UsageError
+from outlens.fitting.inputs import Inputs
 from outlens.items.base import CutOptions
 from outlens.model import Model
 from outlens.presets import find_preset
@@ -14,13 +15,10 @@ from outlens.progress import Progress, silent
 from outlens.projection.base import ProjectorName
 from outlens.scoring.options import ScoreOptions
 from outlens.scoring.result import Result
-from outlens.scoring.run import Input, score
+from outlens.scoring.run import score
 from outlens.settings import DEFAULT_RATE, FitOptions
 from outlens.storage.model_folder import load_model
 from outlens.training.budget import Budget
-
-Inputs = Input | Sequence[Input]
-"""Files, folders, zips and arrays: one, or a sequence of them."""
 
 
 class Detector:
@@ -44,13 +42,15 @@ class Detector:
         mpp: float | None = None,
         size: int | None = None,
         projector: ProjectorName | None = None,
+        backbone: str | None = None,
         start_from: str | Path | None = None,
         calibrate_only: bool = False,
         inception: str | Path | None = None,
         keep_images: bool = False,
         device: str = "auto",
     ) -> None:
-        find_preset(preset)
+        if preset is not None:
+            find_preset(preset)
         if not isinstance(budget, str | Budget | None):
             raise UsageError(f"The budget must be text such as '10m' or '500kimg', not {budget!r}.")
         self.options = FitOptions(
@@ -62,6 +62,7 @@ class Detector:
             mpp=mpp,
             size=size,
             projector=projector,
+            backbone=backbone,
             start_from=_path(start_from),
             calibrate_only=calibrate_only,
             inception=_path(inception),

@@ -23,7 +23,9 @@ from outlens.projection.base import Projector, ProjectorName
 from outlens.projection.descent import cpu_group
 from outlens.projection.registry import build_projector
 from outlens.results import Measurements, Values
+from outlens.scores.backbone import Backbone
 from outlens.scores.base import Comparison, Measure
+from outlens.scores.learned.registry import build_learned
 from outlens.scores.lpips import Lpips
 from outlens.scores.registry import build_scores
 from outlens.settings import Settings, check_projector
@@ -47,16 +49,27 @@ class Model(nn.Module):
 
     fusion: Fusion
 
-    def __init__(self, settings: Settings, preprocessing: Preprocessing, *, gan: Gan, lpips: Lpips | None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        preprocessing: Preprocessing,
+        *,
+        gan: Gan,
+        lpips: Lpips | None,
+        backbone: Backbone | None,
+    ) -> None:
         super().__init__()
         self.settings, self.preprocessing = settings, preprocessing
-        self.gan, self.lpips = gan, lpips
+        self.gan, self.lpips, self.backbone = gan, lpips, backbone
+        self.learned = build_learned(settings.columns, preprocessing, backbone, normals=settings.remembered)
+        self.memory = nn.ModuleDict(self.learned)
         self.info: dict[str, Any] = {}
         self.curves: dict[str, list[dict[str, float]]] = {}
         self.calibrations: dict[ProjectorName, Calibration] = {}
         self.map_scales = dict.fromkeys(settings.maps, 1.0)
         self.folder: Path | None = None
-        self._scores = build_scores(settings.columns, settings.scoring)
+        fixed = build_scores((name for name in settings.columns if name not in self.learned), settings.scoring)
+        self._scores = {name: fixed.get(name) or self.learned[name] for name in settings.columns}
         self._projectors: dict[tuple[ProjectorName, torch.device], Projector] = {}
         self._limits: dict[torch.device, BatchLimit] = {}
 
@@ -64,7 +77,8 @@ class Model(nn.Module):
     def empty(cls, settings: Settings, preprocessing: Preprocessing) -> Self:
         """Networks of the right shape, for `load_state_dict` to fill."""
         lpips = None if settings.lpips is None else Lpips(settings.lpips)
-        return cls(settings, preprocessing, gan=build_gan(settings.gan), lpips=lpips)
+        backbone = None if settings.backbone is None else Backbone(settings.backbone, preprocessing.size)
+        return cls(settings, preprocessing, gan=build_gan(settings.gan), lpips=lpips, backbone=backbone)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -101,7 +115,7 @@ class Model(nn.Module):
         """Measure any number of items, each as if it were alone. One that the GAN cannot draw is NaN throughout."""
 
         def measure(batch: Pixels, progress: Progress) -> Measurements:
-            fake, measures = self._compare(batch, projector or self.projector, progress, maps=maps)
+            fake, measures = self._measure(batch, projector or self.projector, progress, maps=maps)
             return Measurements(
                 components=_columns(measures),
                 maps=self._map(measures) if maps else None,
@@ -117,12 +131,32 @@ class Model(nn.Module):
         """The components of some items, and the peaks of their unscaled maps: what a calibration is made from."""
 
         def measure(batch: Pixels, progress: Progress) -> tuple[Columns, Columns]:
-            _, measures = self._compare(batch, projector, progress, maps=True)
-            peaks = {name: _values(plane.amax((1, 2))) for name, plane in self._planes(measures).items()}
-            return _columns(measures), peaks
+            _, measures = self._measure(batch, projector, progress, maps=True)
+            return _columns(measures), {name: self.map_peaks(name, measures[name]) for name in self.settings.maps}
 
         components, peaks = zip(*self._in_batches(pixels, measure, progress), strict=True)
         return join_columns(components), join_columns(peaks)
+
+    def compare(
+        self, pixels: Pixels, projector: ProjectorName, progress: Progress = silent, *, maps: bool = False
+    ) -> Comparison:
+        """One batch beside its reconstructions. The latents of an item that the GAN cannot draw are NaN."""
+        real = to_images(pixels, self.device)
+        projection = self._projector(projector)(resize(real, self.gan.config.resolution), progress)
+        drawn = projection.images.flatten(1).isfinite().all(1, keepdim=True)
+        return Comparison(
+            real=real,
+            fake=resize(projection.images.float().nan_to_num(0.0, 0.0, 0.0), self.preprocessing.size),
+            latents=projection.latents.where(drawn, torch.nan),
+            gan=self.gan,
+            lpips=self.lpips,
+            backbone=self.backbone,
+            maps=maps,
+        )
+
+    def map_peaks(self, name: str, measure: Measure) -> Values:
+        """The highest point of each item's unscaled map."""
+        return to_values(_plane(name, measure).amax((1, 2)))
 
     @property
     def _limit(self) -> BatchLimit:
@@ -150,41 +184,32 @@ class Model(nn.Module):
         return results
 
     def _map(self, measures: Mapping[str, Measure]) -> Maps:
-        scaled = [plane / self.map_scales[name] for name, plane in self._planes(measures).items()]
+        planes = {name: _plane(name, measures[name]).to(self.device)[:, None] for name in self.settings.maps}
+        scaled = [
+            resize(plane / self.map_scales[name], self.preprocessing.size)[:, 0] for name, plane in planes.items()
+        ]
         return torch.stack(scaled).amax(0).nan_to_num(0.0).cpu().numpy()
 
-    def _compare(
+    def _measure(
         self, pixels: Pixels, projector: ProjectorName, progress: Progress, *, maps: bool
     ) -> tuple[Tensor, dict[str, Measure]]:
-        real = torch.tensor(pixels, device=self.device) / 127.5 - 1
-        projection = self._projector(projector)(resize(real, self.gan.config.resolution), progress)
-        drawn = projection.images.flatten(1).isfinite().all(1) & projection.latents.isfinite().all(1)
-        fake = resize(projection.images.float().nan_to_num(0.0, 0.0, 0.0), self.preprocessing.size)
-        comparison = Comparison(
-            real=real, fake=fake, latents=projection.latents, gan=self.gan, lpips=self.lpips, maps=maps
-        )
+        comparison = self.compare(pixels, projector, progress, maps=maps)
+        drawn = comparison.latents.isfinite().all(1)
         measures = {}
         for name, score in self._scores.items():
             measure = score(comparison)
             # A count of edges, say, would turn a failed reconstruction into a finite score, which might pass.
             values = measure.values.to(drawn.device, torch.float64)
             measures[name] = Measure(values.where(drawn & values.isfinite(), torch.nan), measure.maps)
-        return fake, measures
+        return comparison.fake, measures
 
     def _projector(self, name: ProjectorName) -> Projector:
         check_projector(name)
         if (key := (name, self.device)) not in self._projectors:
-            self._projectors[key] = build_projector(name, self.gan, self.settings.projection, self.lpips)
+            self._projectors[key] = build_projector(
+                name, self.gan, self.settings.projection, self.lpips or self.backbone
+            )
         return self._projectors[key]
-
-    def _planes(self, measures: Mapping[str, Measure]) -> dict[str, Tensor]:
-        planes = {}
-        for name in self.settings.maps:
-            plane = measures[name].maps
-            if plane is None:
-                raise UsageError(f"The score {name} has no map, so it cannot make the model's.")
-            planes[name] = resize(plane.to(self.device, torch.float32)[:, None], self.preprocessing.size)[:, 0]
-        return planes
 
     def _nothing(self, pixels: Pixels, maps: bool, reconstructions: bool) -> Measurements:
         return Measurements(
@@ -192,6 +217,11 @@ class Model(nn.Module):
             maps=np.empty((0, *pixels.shape[2:]), np.float32) if maps else None,
             reconstructions=pixels if reconstructions else None,
         )
+
+
+def to_images(pixels: Pixels, device: torch.device) -> Tensor:
+    """8 bits to [-1, 1]."""
+    return torch.tensor(np.asarray(pixels), device=device) / 127.5 - 1
 
 
 def to_pixels(images: Tensor) -> Pixels:
@@ -213,10 +243,16 @@ def digest(tensors: Mapping[str, Tensor]) -> str:
 
 
 def _columns(measures: Mapping[str, Measure]) -> Columns:
-    return {name: _values(measure.values) for name, measure in measures.items()}
+    return {name: to_values(measure.values) for name, measure in measures.items()}
 
 
-def _values(values: Tensor) -> Values:
+def _plane(name: str, measure: Measure) -> Tensor:
+    if measure.maps is None:
+        raise UsageError(f"The score {name} has no map, so it cannot make the model's.")
+    return measure.maps.float()
+
+
+def to_values(values: Tensor) -> Values:
     return values.double().cpu().numpy()
 
 

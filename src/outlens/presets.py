@@ -7,8 +7,10 @@ from outlens.errors import UsageError
 from outlens.gans.base import GanConfig
 from outlens.gans.pggan import plan as pggan
 from outlens.gans.wgan import plan as wgan
+from outlens.items.survey import Survey
 from outlens.projection.base import ProjectorName
 from outlens.projection.settings import ProjectorSettings
+from outlens.scores.backbone import DEFAULT_BACKBONE
 from outlens.scores.lpips import WIDTHS
 from outlens.scores.registry import PAPER_SCORES
 from outlens.scores.settings import ScoreSettings
@@ -23,9 +25,11 @@ class Preset:
     Attributes:
         settings: At full size. A budget narrows them.
         length: How long to train when the user gives no budget.
-        window: For input in Hounsfield units, unless the user gives one.
+        window: For normals in Hounsfield units, unless the user gives one.
         snapshots: Keep the snapshot with the lowest Fréchet distance, and not the last.
         start: The weights that the paper starts from, in words, if they are not random.
+        size: The largest side of an item, for the presets that take their size from the data. The papers' have None.
+        colour: Whether colour input stays in colour.
     """
 
     settings: Settings
@@ -34,6 +38,11 @@ class Preset:
     framing: Literal["field", "body"] = "field"
     snapshots: bool = False
     start: str | None = None
+    size: int | None = None
+    colour: bool = False
+
+    def channels_for(self, survey: Survey) -> Literal[1, 3]:
+        return survey.channels if self.colour else 1
 
 
 def _paper(name: str, gan: GanConfig, recipe: Recipe, *, score: str, map_of: str, projector: ProjectorName) -> Settings:
@@ -51,11 +60,45 @@ def _paper(name: str, gan: GanConfig, recipe: Recipe, *, score: str, map_of: str
     )
 
 
+def _own(name: str, signals: dict[str, float], *, anatomy: str, maps: tuple[str, ...]) -> Settings:
+    return Settings(
+        preset=name,
+        gan=GanConfig(family="restorer", resolution=128, channels=1, max_channels=64, latent_dim=16),
+        recipe=Recipe(batch=16, lr=0.001, betas=(0.9, 0.99)),
+        columns=tuple(signals),
+        signals=signals,
+        anatomy=anatomy,
+        maps=maps,
+        backbone=DEFAULT_BACKBONE,
+    )
+
+
+_TEN_MINUTES, _SOFT_TISSUE = Budget(seconds=600), (50.0, 350.0)
+_BODY = {"layout": 0.3, "detail": 0.3, "density": 0.3, "histogram": 0.05, "residual": 0.05}
+_BODY_MAPS = ("detail", "density", "residual")
+_TISSUE_MAPS = ("texture", "residual")
+
+
+def _ct(name: str) -> Preset:
+    settings = _own(name, _BODY, anatomy="layout", maps=_BODY_MAPS)
+    return Preset(settings=settings, length=_TEN_MINUTES, window=_SOFT_TISSUE, framing="body", size=128)
+
+
+def _tissue(name: str, signals: dict[str, float]) -> Preset:
+    settings = _own(name, signals, anatomy="appearance", maps=_TISSUE_MAPS)
+    return Preset(settings=settings, length=_TEN_MINUTES, size=224, colour=True)
+
+
 _CONFIG_F = GanConfig(family="stylegan2", resolution=64, channels=1)
 # Neither paper has an encoder for StyleGAN2. Ours is trained afterwards, and leaves the GAN as it is.
 _CONFIG_F_RECIPE = Recipe(precision="fp32", encoder_share=0.05)
 
 _TABLE = (
+    _tissue("pathology", {"texture": 0.85, "appearance": 0.06, "histogram": 0.06, "residual": 0.03}),
+    _ct("liver-ct"),
+    _tissue("general-colour", {"texture": 0.4, "appearance": 0.3, "histogram": 0.1, "residual": 0.05}),
+    Preset(settings=_own("general-grey", _BODY, anatomy="layout", maps=_BODY_MAPS), length=_TEN_MINUTES, size=128),
+    _ct("general-ct"),
     Preset(
         settings=_paper("s2-anogan", _CONFIG_F, _CONFIG_F_RECIPE, score="canny", map_of="lpips", projector="paper"),
         length=Budget(images=7_000_000),
@@ -86,16 +129,22 @@ _TABLE = (
             scoring=ScoreSettings(mse="body"),
         ),
         length=Budget(images=25_000_000),
-        window=(50.0, 350.0),
+        window=_SOFT_TISSUE,
         snapshots=True,
         start="StyleGAN2's FFHQ weights",
     ),
 )
 PRESETS = {preset.settings.preset: preset for preset in _TABLE}
-DEFAULT_PRESET = "stylegan2-ct"
 
 
-def find_preset(name: str | None) -> Preset:
-    if name is not None and name not in PRESETS:
+def find_preset(name: str) -> Preset:
+    if name not in PRESETS:
         raise UsageError(f"There is no preset named {name!r}: choose from {', '.join(PRESETS)}.")
-    return PRESETS[name or DEFAULT_PRESET]
+    return PRESETS[name]
+
+
+def general_preset(survey: Survey, *, windowed: bool) -> Preset:
+    """The preset for data of which the user says nothing, but perhaps a window."""
+    if survey.channels == 3:
+        return PRESETS["general-colour"]
+    return PRESETS["general-ct" if windowed or survey.hounsfield else "general-grey"]

@@ -40,6 +40,8 @@ class Settings:
         maps: The components whose maps make the anomaly map.
         projector: The one that scoring uses unless it is asked for another.
         lpips: The widths of the LPIPS network, where the model holds one.
+        backbone: The timm name of the frozen network that describes images, where the model holds one.
+        remembered: How many normal items the learned scores drew their descriptors from.
     """
 
     preset: str
@@ -53,6 +55,8 @@ class Settings:
     projection: ProjectorSettings = field(default_factory=ProjectorSettings)
     scoring: ScoreSettings = field(default_factory=ScoreSettings)
     lpips: tuple[int, int, int, int, int] | None = None
+    backbone: str | None = None
+    remembered: int = 0
 
     def __post_init__(self) -> None:
         for name, (low, high) in _GAN_RANGES.items():
@@ -62,12 +66,13 @@ class Settings:
             among_columns = bool(used) and set(used) <= set(self.columns)
             _require(f"The {name}", list(used), among_columns, f"among the columns {', '.join(self.columns)}")
         _require("The LPIPS widths", self.lpips, min(self.lpips or [1]) >= 1, "at least 1")
+        _require("The remembered items", self.remembered, self.remembered >= 0, "0 or more")
         check_projector(self.projector)
 
     @property
     def pretrained(self) -> tuple[str, ...]:
         """The hub names of the weights that a fit downloads."""
-        return () if self.lpips is None else (VGG_HUB_NAME,)
+        return tuple(filter(None, [self.lpips and VGG_HUB_NAME, self.backbone and f"timm/{self.backbone}"]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +85,7 @@ class FitOptions:
         mpp: Microns per pixel of the training patches, and so the scale at which slides are tiled.
         size: The side of an item, in pixels.
         projector: The one to calibrate and to score with.
+        backbone: Any timm model, for the presets that compare frozen features.
         start_from: A model folder, or an official StyleGAN2 `.pkl`, to take the first weights from.
         calibrate_only: Keep the generator of `start_from` as it is.
         calibrate: False leaves out the calibration and the model card, for an experiment that only needs scores.
@@ -96,6 +102,7 @@ class FitOptions:
     mpp: float | None = None
     size: int | None = None
     projector: ProjectorName | None = None
+    backbone: str | None = None
     start_from: Path | None = None
     calibrate_only: bool = False
     calibrate: bool = True

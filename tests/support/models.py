@@ -14,10 +14,12 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import torch
 
 from outlens.demo.phantoms import patient_slices, write_patients
 from outlens.fitting.run import fit
 from outlens.presets import PRESETS
+from outlens.scores.backbone import DEFAULT_BACKBONE, Backbone
 from outlens.scores.lpips import Lpips
 from outlens.settings import FitOptions
 from outlens.storage.model_folder import load_model
@@ -42,6 +44,7 @@ def _shrunk(preset):
     return replace(
         preset,
         length=Budget(images=32),
+        size=preset.size and SIDE,
         settings=replace(
             settings,
             gan=replace(gan, mapping_layers=min(gan.mapping_layers, 1)),
@@ -62,9 +65,16 @@ def tiny_presets():
     with (
         mock.patch.dict(PRESETS, shrunk),
         mock.patch.object(Lpips, "pretrained", lambda: Lpips.random(LPIPS_WIDTHS)),
+        mock.patch.object(Backbone, "pretrained", lambda name, size: random_backbone(size)),
         mock.patch("outlens.fitting.plan.narrow", _keep_size),
     ):
         yield
+
+
+def random_backbone(size):
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        return Backbone(DEFAULT_BACKBONE, size)
 
 
 def _keep_size(gan, recipe, budget, device, *, resolution):
@@ -76,7 +86,7 @@ def tiny_model_folder():
     """`stylegan2-ct` for grey items of 32 pixels: window 50/350, 1 micron a pixel, `encoder` calibrated at 5%."""
     root = Path(tempfile.mkdtemp(prefix="outlens-tiny-"))
     atexit.register(shutil.rmtree, root, ignore_errors=True)
-    options = FitOptions(preset="stylegan2-ct", projector="encoder", mpp=1.0, device="cpu")
+    options = FitOptions(preset="stylegan2-ct", projector="encoder", window=(50.0, 350.0), mpp=1.0, device="cpu")
     with tiny_presets():
         fit(write_normals(root / "normal", patients=15), root / "model", options)
     return root / "model"

@@ -49,9 +49,9 @@ class Calibration:
         scored = ~np.isnan(parts).all(axis=0)
         scans = [normals.scan == scan for scan in np.unique(normals.scan[scored]) if scan >= 0]
         cases, usual_items = None, 1.0
-        if len(scans) >= FEWEST_CASES and any(held_out[scan].all() for scan in scans):
+        if len(scans) >= FEWEST_CASES and any(held_out[scan].any() for scan in scans):
             usual_items = float(np.median([scan.sum() for scan in scans]))
-            highest = [parts[:, scan].max(axis=1) - _allowance(items, scan.sum(), usual_items) for scan in scans]
+            highest = [np.fmax.reduce(parts[:, scan], 1) - _allowance(items, scan.sum(), usual_items) for scan in scans]
             cases = Reference.fit(np.stack(highest, axis=1), np.array([normals.patient[scan][0] for scan in scans]))
         return cls(
             rate=rate,

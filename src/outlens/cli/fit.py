@@ -16,7 +16,12 @@ def command(
     ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model's folder.")],
     preset: Annotated[
-        str | None, typer.Option(metavar="NAME", help="s2-anogan, f-anogan, pg-anogan or stylegan2-ct.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="pathology or liver-ct; or a paper's method: s2-anogan, f-anogan, pg-anogan, stylegan2-ct. "
+            "By default, a general one that suits the data.",
+        ),
     ] = None,
     budget: shared.Budget = None,
     false_alarm_rate: shared.FalseAlarmRate = 0.05,
@@ -35,6 +40,9 @@ def command(
     ] = None,
     size: Annotated[int | None, typer.Option(metavar="PIXELS", help="The side that images are brought to.")] = None,
     projector: shared.Projector = None,
+    backbone: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A timm model to describe images with, in place of ResNet-18.")
+    ] = None,
     start_from: Annotated[
         Path | None, typer.Option(metavar="PATH", help="First weights: a model, or an official StyleGAN2 .pkl.")
     ] = None,
@@ -76,6 +84,7 @@ def command(
         mpp=mpp,
         size=size,
         projector=projector.value if projector else None,
+        backbone=backbone,
         start_from=start_from,
         calibrate_only=calibrate_only,
         inception=inception,

@@ -11,7 +11,7 @@ def command(
         "gpu-check.json"
     ),
     device: Annotated[str, typer.Option(metavar="NAME", help="cuda or cuda:N; cpu rehearses at a tiny size.")] = "cuda",
-    preset: Annotated[str | None, typer.Option(metavar="NAME", help="The detector whose scoring is timed.")] = None,
+    preset: Annotated[str, typer.Option(metavar="NAME", help="The detector whose scoring is timed.")] = "pathology",
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the JSON file.")] = False,
 ) -> None:
     """Check a GPU's results against the CPU's and time it, on generated data and with no network."""

@@ -12,6 +12,7 @@ from outlens.calibration.calibration import Calibration
 from outlens.calibration.fusion import Fusion
 from outlens.calibration.normals import Normals, patient_quantiles
 from outlens.errors import OutlensError, UsageError
+from outlens.fitting.learning import CrossFitted
 from outlens.fitting.measuring import measure_until
 from outlens.fitting.split import Indices, fewest_to_calibrate, in_turns
 from outlens.items.base import Pixels
@@ -37,6 +38,7 @@ def calibrate(
     progress: Progress,
     seed: int = 0,
     deadline: float = math.inf,
+    cross_fitted: CrossFitted | None = None,
     journal: Path | None = None,
 ) -> Indices:
     """Calibrate `projector` on the `chosen` items, and return those that it measured.
@@ -44,8 +46,11 @@ def calibrate(
     Args:
         patient: With `scan`, an entry for each item of `pixels`.
         deadline: On `time.monotonic`'s clock. Past it, the items measured so far serve, once they support the rate.
+        cross_fitted: Takes the place of what is measured, for components that learned from the chosen items too.
         journal: Where to keep the measurements, for a call that repeats this one after a kill.
     """
+    if cross_fitted is not None:
+        chosen = np.intersect1d(chosen, cross_fitted.items)
     order = chosen[in_turns(patient[chosen], seed)]
     components, peaks = measure_until(
         model,
@@ -59,6 +64,10 @@ def calibrate(
     )
     measured = order[: len(components[model.settings.anatomy])]
     _check_finite(components, [*model.settings.signals, model.settings.anatomy])
+    if cross_fitted is not None:
+        places, measured = np.searchsorted(cross_fitted.items, measured), cross_fitted.items
+        components = _scattered(components, places, len(measured)) | cross_fitted.components
+        peaks = _scattered(peaks, places, len(measured)) | cross_fitted.peaks
     normals = Normals(components=components, patient=patient[measured], scan=scan[measured])
     if projector == model.projector:
         _refit_fusion(model, normals)
@@ -90,6 +99,13 @@ def shortfall(calibration: Calibration) -> list[str]:
         f"{calibration.rate:.1%}: that takes at least {fewest_to_calibrate(calibration.rate)} images, spread evenly "
         "over the patients."
     ]
+
+
+def _scattered(columns: Columns, places: Indices, length: int) -> Columns:
+    scattered = {name: np.full(length, np.nan) for name in columns}
+    for name, values in columns.items():
+        scattered[name][places] = values
+    return scattered
 
 
 def _check_finite(components: Columns, names: Sequence[str]) -> None:

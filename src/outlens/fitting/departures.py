@@ -31,7 +31,7 @@ _NAMES = {
 
 
 def find_departures(
-    preset: Preset, settings: Settings, preprocessing: Preprocessing, options: FitOptions
+    preset: Preset, settings: Settings, preprocessing: Preprocessing, options: FitOptions, snapshots: bool
 ) -> tuple[str, ...]:
     """All that is known before training. `length_departure` adds the rest."""
     paper = preset.settings
@@ -43,21 +43,21 @@ def find_departures(
         for name, value in before.items()
         if after[name] != value
     ]
-    return (*found, *_of_procedure(preset, settings, preprocessing, options))
+    return (*found, *_of_procedure(preset, settings, preprocessing, options, snapshots))
 
 
 def length_departure(preset: Preset, images_seen: int) -> list[str]:
-    if preset.length.images is None or not 0 < images_seen < preset.length.images:
+    if preset.size is not None or preset.length.images is None or not 0 < images_seen < preset.length.images:
         return []
     return [f"Training saw {Budget(images=images_seen)}, not {preset.length}."]
 
 
 def _of_procedure(
-    preset: Preset, settings: Settings, preprocessing: Preprocessing, options: FitOptions
+    preset: Preset, settings: Settings, preprocessing: Preprocessing, options: FitOptions, snapshots: bool
 ) -> Iterator[str]:
     if settings.projector != preset.settings.projector:
         yield f"The projector is {settings.projector}, not {preset.settings.projector}."
-    if preset.window and preprocessing.window != preset.window:
+    if preset.window and preprocessing.window not in (None, preset.window):
         yield f"The window is {_words(preprocessing.window)}, not {_words(preset.window)}."
     if options.calibrate_only:
         yield "The generator was imported as it is, and not trained on these images."
@@ -66,9 +66,11 @@ def _of_procedure(
         yield f"Training starts from random weights, not from {preset.start}."
     if options.start_from and not preset.start:
         yield "Training starts from other weights, not from random ones."
-    if preset.snapshots and not options.inception:
+    if preset.snapshots and not snapshots:
+        yield "The last snapshot is kept, not the one with the lowest FID: the budget is too short to rate them."
+    if snapshots and not options.inception:
         yield "The snapshot is chosen by a Fréchet distance on VGG16 features, not by FID."
-    if preset.snapshots and options.budget:
+    if snapshots and options.budget:
         yield "Snapshots are rated on fewer samples than 50,000, as the budget allows."
 
 

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,6 +10,7 @@ from outlens.errors import OutlensError
 from outlens.gans.base import Gan
 from outlens.gans.resampling import resize
 from outlens.items.base import Pixels
+from outlens.model import to_images
 
 ITEMS = 32
 DIVERGED_SIZE = 50.0
@@ -60,13 +60,13 @@ def check_health(gan: Gan, train: Pixels, held_out: Pixels, *, settled: bool) ->
     if psnr <= psnr_of_mean:
         problems.append(
             f"The GAN is undertrained: its reconstructions (PSNR {psnr:.1f} dB) are no closer than the mean normal "
-            f"image is ({psnr_of_mean:.1f} dB). The false-alarm rate holds, but anomalies may be missed."
+            f"image is ({psnr_of_mean:.1f} dB). It may miss anomalies: give it a larger --budget."
         )
     return Health(variety=variety, psnr=psnr, psnr_of_mean=psnr_of_mean, problems=tuple(problems))
 
 
 def _images(pixels: Pixels, gan: Gan) -> Tensor:
-    return resize(torch.tensor(np.asarray(pixels), device=gan.latent_mean.device) / 127.5 - 1, gan.config.resolution)
+    return resize(to_images(pixels, gan.latent_mean.device), gan.config.resolution)
 
 
 def _spread(images: Tensor) -> float:

@@ -28,6 +28,7 @@ def identity(preset: Preset, options: FitOptions, cases: Sequence[Case], fingerp
         "--slide-mpp": cut.mpp,
         "--size": options.size,
         "--projector": options.projector,
+        "--backbone": options.backbone and options.backbone.rpartition("/")[2],
         "--start-from": _checksum(options.start_from),
         "--calibrate-only": options.calibrate_only,
         "--inception": _checksum(options.inception),

@@ -13,10 +13,11 @@ from outlens.items.base import CutOptions, Pixels
 from outlens.progress import Progress
 from outlens.readers.cases import Case
 from outlens.readers.discover import discover
+from outlens.scoring.run import Input
 from outlens.scoring.summary import counted
 
-Input = str | Path | np.ndarray
 Inputs = Input | Sequence[Input]
+"""Files, folders, zips and arrays: one, or a sequence of them."""
 
 _NOUNS = {"image": "image", "volume": "scan", "slide": "slide", "unknown": "file"}
 

@@ -19,6 +19,7 @@ from outlens.fitting.calibrating import calibrate
 from outlens.fitting.departures import length_departure
 from outlens.fitting.identity import identity
 from outlens.fitting.inputs import Inputs, describe_cases, find_normals, spread_sample
+from outlens.fitting.learning import CrossFitted, learn_neighbours, learn_residuals
 from outlens.fitting.measuring import seconds_an_item
 from outlens.fitting.plan import Plan, make_plan
 from outlens.fitting.split import Split, split_by_patient
@@ -30,7 +31,7 @@ from outlens.items.fingerprint import Fingerprint
 from outlens.items.survey import survey
 from outlens.model import Model
 from outlens.outputs.folder import claim
-from outlens.presets import Preset, find_preset
+from outlens.presets import Preset, find_preset, general_preset
 from outlens.progress import Progress, silent
 from outlens.readers.cases import Case
 from outlens.settings import FitOptions
@@ -58,15 +59,15 @@ def fit(
         started: When a time budget began, on `time.monotonic`'s clock. By default, now.
     """
     started, folder = time.monotonic() if started is None else started, Path(folder)
-    preset, device = find_preset(options.preset), processes.join(pick_device(options.device))
+    named, device = _named_preset(options), processes.join(pick_device(options.device))
     if options.start_from is not None and options.start_from.resolve() == folder.resolve():
         raise UsageError("--start-from names the output folder: write the new model to another.")
     if processes.rank() > 0:
-        return _help_first_process(folder, preset, options, device)
+        return _help_first_process(folder, options, device)
     with find_normals(inputs, options.cut, progress, folder=folder) as found:
-        run = _prepare(found, preset, options, device, progress, started)
+        run = _prepare(found, named, options, device, progress, started)
         fingerprint = Fingerprint.of(run.cases, options.cut, progress)
-        settings = identity(preset, options, run.cases, fingerprint)
+        settings = identity(run.preset, run.options, run.cases, fingerprint)
         with claim(folder, command="fit", settings=settings, outputs=MODEL_FILES, overwrite=overwrite) as held:
             if held.state == "finished":
                 log.info("%s already holds this very fit.", folder)
@@ -80,28 +81,40 @@ def fit(
 
 def dry_run(inputs: Inputs, options: FitOptions, progress: Progress = silent) -> list[str]:
     """What `fit` would do, a sentence a line. It writes nothing."""
-    preset, device = find_preset(options.preset), pick_device(options.device)
+    named, device = _named_preset(options), pick_device(options.device)
     with find_normals(inputs, options.cut, progress) as found:
-        run = _prepare(found, preset, options, device, progress, time.monotonic())
+        run = _prepare(found, named, options, device, progress, time.monotonic())
         return [*run.announce(), *(f"Unlike the paper: {departure}" for departure in run.plan.departures)]
 
 
-def _help_first_process(folder: Path, preset: Preset, options: FitOptions, device: torch.device) -> Model:
+def _named_preset(options: FitOptions) -> Preset | None:
+    return None if options.preset is None else find_preset(options.preset)
+
+
+def _help_first_process(folder: Path, options: FitOptions, device: torch.device) -> Model:
     if (job := processes.agree(cast(Job | None, None))) is not None:
-        model = build_model(job.plan, load_start(options, preset.settings.gan.channels), options.seed)
+        model = build_model(job.plan, load_start(options, job.plan.settings.gan.channels), options.seed)
         train_model(model.to(device), job, options, silent)
     processes.agree(None)
     return load_model(folder, str(device))
 
 
 def _prepare(
-    found: Sequence[Case], preset: Preset, options: FitOptions, device: torch.device, progress: Progress, started: float
+    found: Sequence[Case],
+    named: Preset | None,
+    options: FitOptions,
+    device: torch.device,
+    progress: Progress,
+    started: float,
 ) -> "_Run":
     """All that can refuse a call without touching the output folder."""
+    looked_at = survey(found)
+    preset = named or general_preset(looked_at, windowed=options.window is not None)
+    if options.budget is None and preset.length.seconds is not None:
+        options = replace(options, budget=preset.length)
     if options.inception is not None and not preset.snapshots:
         raise UsageError(f"--inception rates snapshots, which the preset {preset.settings.preset} does not choose.")
-    looked_at = survey(found)
-    start = load_start(options, preset.settings.gan.channels)
+    start = load_start(options, preset.channels_for(looked_at))
     plan = make_plan(preset, options, looked_at, device, None if start is None else start.config)
     cases, tiles = timing.readable_in_time(found, options.budget, options.seed)
     return _Run(preset, options, plan, start, len(found), cases, tiles, device, progress, started)
@@ -146,9 +159,13 @@ class _Run:
             fingerprint=fingerprint,
         )
         split = self._split(store)
+        cross_fitted = learn_neighbours(
+            model, store.pixels, split, budget=options.budget, seed=options.seed, progress=self.progress
+        )
         history, deadline = self._train(model, store, split, work / "training")
         self._check(model, store, split, history)
-        self._calibrate(model, store, split, deadline, work / "calibration.safetensors")
+        learn_residuals(model, store.pixels, split)
+        self._calibrate(model, store, split, cross_fitted, deadline, work / "calibration.safetensors")
         if options.calibrate:
             shown = spread_sample(store.pixels, split.held_out, 8) if options.keep_images else None
             write_card(model, folder, shown)
@@ -170,7 +187,9 @@ class _Run:
     def _train(self, model: Model, store: ItemStore, split: Split, folder: Path) -> tuple[History, float]:
         """Returns too the time by which calibration must end."""
         budget, deadline = self.plan.budget, math.inf
-        calibration_seconds = len(split.held_out) * seconds_an_item(model, store.pixels) * self.options.calibrate
+        calibration_seconds = (
+            len(split.held_out) * seconds_an_item(model, store.pixels) if self.options.calibrate else 0
+        )
         if self.options.budget is not None and (seconds := self.options.budget.seconds) is not None:
             deadline = timing.calibration_deadline(model, seconds, self.started)
             budget = budget and timing.training_budget(seconds, deadline, calibration_seconds)
@@ -211,7 +230,15 @@ class _Run:
             departures=[*self.plan.departures, *length_departure(self.preset, images_seen)],
         )
 
-    def _calibrate(self, model: Model, store: ItemStore, split: Split, deadline: float, journal: Path) -> None:
+    def _calibrate(
+        self,
+        model: Model,
+        store: ItemStore,
+        split: Split,
+        cross_fitted: CrossFitted | None,
+        deadline: float,
+        journal: Path,
+    ) -> None:
         measured = calibrate(
             model,
             store.pixels,
@@ -223,6 +250,7 @@ class _Run:
             progress=self.progress,
             seed=self.options.seed,
             deadline=deadline if self.options.calibrate else -math.inf,
+            cross_fitted=cross_fitted,
             journal=journal,
         )
         if not self.options.calibrate:

@@ -14,6 +14,8 @@ from outlens.training.fid import STANDARD_SAMPLES
 from outlens.training.planning import FULL_SIZE_KIMG, plan_stylegan2, seconds_per_kimg
 from outlens.training.recipe import Recipe
 
+SOUND_SAMPLES = 500
+
 _SHORT_RECIPES = {"wgan": wgan.SHORT_RECIPE, "pggan": pggan.SHORT_RECIPE}
 _GRADIENT_PENALTY_COST = 2.5
 """These two families take a second derivative at every step, where StyleGAN2 does at every sixteenth."""

@@ -43,7 +43,8 @@ def split_by_patient(patient: Indices, scan: Indices, *, rate: float, seed: int)
     plenty = _ALARMS_WANTED / rate
     items_wanted = max(min(HELD_OUT_SHARE * len(patient), plenty), 1 / rate)
     patients_wanted = min(HELD_OUT_SHARE * len(names), plenty)
-    chosen, items = [], 0
+    chosen: list[int] = []
+    items = 0
     for index in np.random.default_rng(seed).permutation(len(names)):
         if items >= items_wanted and len(chosen) >= patients_wanted:
             break

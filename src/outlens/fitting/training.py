@@ -1,6 +1,6 @@
 """Building the networks and training them. Under torchrun, this is the part that every process runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
@@ -16,6 +16,7 @@ from outlens.gans.transfer.start import starting_gan
 from outlens.items.base import Pixels
 from outlens.model import Model
 from outlens.progress import Progress
+from outlens.scores.backbone import Backbone
 from outlens.scores.lpips import Lpips
 from outlens.settings import FitOptions
 from outlens.storage.model_folder import load_model
@@ -59,7 +60,10 @@ def build_model(plan: Plan, start: Gan | None, seed: int) -> Model:
         torch.manual_seed(seed)
         gan = start or build_gan(plan.settings.gan)
     lpips = None if plan.settings.lpips is None else Lpips.pretrained()
-    return Model(plan.settings, plan.preprocessing, gan=gan, lpips=lpips).eval()
+    name = plan.settings.backbone
+    backbone = None if name is None else Backbone.pretrained(name, plan.preprocessing.size)
+    settings = replace(plan.settings, backbone=backbone and backbone.name)
+    return Model(settings, plan.preprocessing, gan=gan, lpips=lpips, backbone=backbone).eval()
 
 
 def train_model(model: Model, job: Job, options: FitOptions, progress: Progress) -> History:

@@ -9,6 +9,8 @@ from outlens.errors import UsageError
 from outlens.gans.base import Gan, GanConfig
 from outlens.gans.pggan.networks import PgAnoGan
 from outlens.gans.pggan.stages import pggan_stages
+from outlens.gans.restorer.networks import Restorer
+from outlens.gans.restorer.stages import restorer_stages
 from outlens.gans.stylegan2.gan import StyleGan2
 from outlens.gans.stylegan2.stages import stylegan2_stages
 from outlens.gans.wgan.networks import FAnoGan
@@ -29,6 +31,7 @@ FAMILIES: dict[str, Family] = {
     "stylegan2": Family(StyleGan2, stylegan2_stages),
     "wgan": Family(FAnoGan, wgan_stages),
     "pggan": Family(PgAnoGan, pggan_stages),
+    "restorer": Family(Restorer, restorer_stages),
 }
 
 

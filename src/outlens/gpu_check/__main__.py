@@ -5,12 +5,12 @@ import logging
 from pathlib import Path
 
 from outlens.errors import OutlensError
-from outlens.gpu_check.run import check_device
+from outlens.gpu_check.run import SCORED_PRESET, check_device
 
 parser = argparse.ArgumentParser(prog="python -m outlens.gpu_check", description=__doc__)
 parser.add_argument("-o", "--output", type=Path, default=Path("gpu-check.json"), help="the JSON file to write")
 parser.add_argument("--device", default="cuda", help="cuda or cuda:N; cpu rehearses the command at a tiny size")
-parser.add_argument("--preset", help="the detector whose scoring is timed")
+parser.add_argument("--preset", default=SCORED_PRESET, help="the detector whose scoring is timed")
 parser.add_argument("--overwrite", action="store_true", help="replace the JSON file")
 arguments = parser.parse_args()
 logging.basicConfig(format="%(message)s")

@@ -24,10 +24,12 @@ LAST_START_SECONDS = 300
 
 Part = Callable[[torch.device, Scale], Figures]
 
+SCORED_PRESET = "pathology"
+
 log = logging.getLogger("outlens")
 
 
-def check_device(name: str, output: Path, *, preset: str | None = None, overwrite: bool = False) -> bool:
+def check_device(name: str, output: Path, *, preset: str = SCORED_PRESET, overwrite: bool = False) -> bool:
     """Whether every part ran and passed. `output` is rewritten after each, so a run that is cut short loses nothing.
 
     On `cpu` this rehearses the command at a tiny size, and its timings mean nothing.

@@ -36,6 +36,7 @@ class Scale:
     lpips: tuple[int, int, int, int, int]
     batch: int
     steps: int
+    remembered: int
     seconds: float
 
 
@@ -48,10 +49,11 @@ FULL = Scale(
     compared=replace(_CONFIG_F, resolution=64, channel_base=2048, max_channels=128, latent_dim=128),
     trained=_CONFIG_F,
     projected=(replace(_CONFIG_F, resolution=64, channels=1), replace(_CONFIG_F, channels=1)),
-    scored={},
+    scored={"resolution": 96, "channels": 3},
     lpips=WIDTHS,
     batch=32,
     steps=16,
+    remembered=8192,
     seconds=5.0,
 )
 TINY = Scale(
@@ -63,6 +65,7 @@ TINY = Scale(
     lpips=(4, 4, 4, 4, 4),
     batch=4,
     steps=4,
+    remembered=16,
     seconds=0.0,
 )
 
@@ -81,10 +84,15 @@ def random_gan(config: GanConfig) -> Gan:
 def random_model(settings: Settings, scale: Scale) -> Model:
     """A preset's networks with its encoder as the projector."""
     gan = replace(settings.gan, **scale.scored)  # type: ignore[arg-type]
-    settings = replace(settings, gan=gan, projector="encoder", lpips=settings.lpips and scale.lpips)
+    settings = replace(
+        settings, gan=gan, projector="encoder", lpips=settings.lpips and scale.lpips, remembered=scale.remembered
+    )
     model = Model.empty(settings, Preprocessing(size=gan.resolution, channels=cast(Literal[1, 3], gan.channels)))
     if model.lpips is not None:
         model.lpips = Lpips.random(scale.lpips)
+    for buffer in model.memory.buffers():
+        if not buffer.any():
+            buffer.normal_(std=0.1)
     return _awake(model)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from outlens.items.base import Maps, Pixels
+from outlens.items.outline import body_outline
 from outlens.items.preprocessing import Preprocessing
 
 
@@ -41,5 +42,9 @@ def frame_plane(plane: NDArray[np.uint8], preprocessing: Preprocessing) -> tuple
     if plane.ndim == 3 and preprocessing.channels == 1:
         plane = cv2.cvtColor(plane, cv2.COLOR_RGB2GRAY)
     frame = Frame(0, 0, height, width, (height, width))
+    if preprocessing.framing == "body" and (outline := body_outline(plane)) is not None:
+        left, top, across, down = cv2.boundingRect(outline)
+        frame = Frame(top, left, down, across, (height, width))
+        plane = cv2.bitwise_and(plane, plane, mask=outline)[top : top + down, left : left + across]
     item = np.atleast_3d(resize(plane, preprocessing.size, preprocessing.size)).transpose(2, 0, 1)
     return np.broadcast_to(item, (preprocessing.channels, *item.shape[1:])).copy(), frame

@@ -16,7 +16,7 @@ class Preprocessing:
         value_range: The values that become 0 and 255 in input that is neither 8-bit nor in Hounsfield units.
             None means the whole range of its type.
         modality: The DICOM modality of the training scans, where they had one.
-        framing: `field` keeps the whole field of view. `body` keeps a square around the body and blanks the couch.
+        framing: `field` keeps the whole field of view. `body` keeps the box around the body and blanks the couch.
     """
 
     size: int

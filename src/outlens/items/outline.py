@@ -1,0 +1,36 @@
+"""The outline of the body in a windowed CT slice, whatever the couch and the field of view."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+_SIDE = 128
+"""The body is looked for at this size, where a couch's shell is under 3 pixels thick and muscle is over 5."""
+
+_DARKEST_TISSUE = 24
+_SMALLEST_PART = 0.03
+_MARGIN = 0.06
+
+
+def body_outline(plane: NDArray[np.uint8]) -> NDArray[np.uint8] | None:
+    """1 within a margin around the convex hull of the solid tissue, and 0 elsewhere. None if there is no tissue."""
+    height, width = plane.shape
+    small = cv2.resize(plane, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+    solid = _opened((small > _DARKEST_TISSUE).astype(np.uint8), 3)
+    # A narrow window turns fat black, so the body falls into pieces, which are joined across small gaps.
+    count, parts = cv2.connectedComponents(cv2.dilate(solid, _disc(4)))
+    bulk = np.bincount(parts[_opened(solid, 5) > 0], minlength=count)
+    if not bulk.any():
+        return None
+    hull = cv2.convexHull(cv2.findNonZero(solid * (bulk >= _SMALLEST_PART * bulk.max())[parts]))
+    outline = cv2.fillConvexPoly(np.zeros_like(solid), hull, 1)
+    outline = cv2.dilate(outline, _disc(round(_MARGIN * cv2.boundingRect(hull)[2])))
+    return cv2.resize(outline, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def _opened(mask: NDArray, side: int) -> NDArray:
+    return cv2.morphologyEx(mask, cv2.MORPH_OPEN, np.ones((side, side), np.uint8))
+
+
+def _disc(radius: int) -> NDArray:
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1, 2 * radius + 1))

@@ -1,0 +1,1 @@
+"""Scores that are fitted on the normal images."""

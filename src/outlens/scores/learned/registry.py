@@ -1,0 +1,78 @@
+"""The learned scores by name. A new search is a descriptor and an entry in `SEARCHES`."""
+
+from collections.abc import Iterable
+
+from outlens.errors import UsageError
+from outlens.items.preprocessing import Preprocessing
+from outlens.scores.backbone import Backbone
+from outlens.scores.learned import descriptors
+from outlens.scores.learned.base import LearnedScore
+from outlens.scores.learned.neighbours import Neighbours, Search
+from outlens.scores.learned.residual import Residual
+
+RESIDUAL = "residual"
+
+
+def _both_widths(fine: int, coarse: int, channels: int) -> int:
+    return fine + coarse
+
+
+SEARCHES = {
+    "layout": Search(
+        describe=descriptors.layout,
+        length=lambda fine, coarse, channels: coarse * descriptors.LAYOUT_SIDE**2,
+        bank=2048,
+        neighbours=3,
+    ),
+    "appearance": Search(describe=descriptors.local_features, length=_both_widths, neighbours=5),
+    "texture": Search(
+        describe=descriptors.stain_free_features,
+        length=_both_widths,
+        stride=16,
+        bank=8192,
+        neighbours=10,
+        by_angle=True,
+    ),
+    "detail": Search(
+        describe=descriptors.local_features,
+        length=_both_widths,
+        stride=8,
+        regions=4,
+        axes=63,
+        bank=6144,
+        neighbours=1,
+        pooling="max",
+    ),
+    "density": Search(
+        describe=descriptors.local_levels,
+        length=lambda fine, coarse, channels: 9 * descriptors.LEVELS,
+        stride=4,
+        regions=8,
+        axes=31,
+        neighbours=1,
+        pooling="max",
+    ),
+    "histogram": Search(
+        describe=descriptors.histogram,
+        length=lambda fine, coarse, channels: descriptors.COLOUR_LEVELS ** (3 if channels == 3 else 2),
+        neighbours=5,
+    ),
+}
+
+
+def build_learned(
+    names: Iterable[str], preprocessing: Preprocessing, backbone: Backbone | None, *, normals: int
+) -> dict[str, LearnedScore]:
+    """Those of `names` that are learned, with room for what `normals` images will teach them."""
+    size, channels = preprocessing.size, preprocessing.channels
+    scores: dict[str, LearnedScore] = {}
+    for name in names:
+        if name == RESIDUAL:
+            scores[name] = Residual(size)
+        elif name in SEARCHES:
+            if backbone is None:
+                raise UsageError(f"The score {name} needs a backbone, which the settings do not name.")
+            scores[name] = Neighbours(
+                SEARCHES[name], size=size, channels=channels, widths=backbone.widths, normals=normals
+            )
+    return scores
