@@ -11,7 +11,9 @@ import torch
 
 import outlens
 from outlens.errors import UsageError
+from outlens.storage.description import FORMAT_VERSION
 from outlens.storage.model_folder import load_model
+from tests.support.format_fixture import FIXTURES, results
 from tests.support.models import normal_images, tiny_model_folder
 
 
@@ -133,3 +135,14 @@ def test_save_leaves_a_model_and_other_files_alone_unless_asked(folder, tmp_path
     detector.save(tmp_path, overwrite=True)
     images = normal_images(3)
     np.testing.assert_array_equal(outlens.load(tmp_path).score(images).scores, detector.score(images).scores)
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_model_of_each_format_version_still_gives_its_results(version):
+    folder = FIXTURES / f"model-format-{version}"
+    expected, found = json.loads((folder / "results.json").read_text()), results(folder)
+    assert found.keys() == expected.keys()
+    for name, values in expected.items():
+        # Another processor's rounding can move a pixel across a grey level, and so an edge or a rank.
+        slack = {"canny": 3, "p_value": 0.03}.get(name, 1e-6)
+        np.testing.assert_allclose(found[name], values, rtol=2e-3, atol=slack, err_msg=name)

@@ -35,6 +35,12 @@ def test_a_budget_narrows_the_networks_and_says_how(name):
     assert f"The channel base is {widths[0]}, not {widths[2]}." in plans[0].departures
 
 
+def test_a_short_run_keeps_its_last_snapshot():
+    short, long = (plan("stylegan2-ct", budget=Budget(images=count)) for count in (20_000, 200_000))
+    assert (short.snapshots, long.snapshots) == (False, True)
+    assert any("last snapshot" in departure for departure in short.departures)
+
+
 def test_the_users_choices_win():
     found = plan("stylegan2-ct", budget=Budget(seconds=60), size=128, window=(60, 200), projector="refine", mpp=0.97)
     assert (found.preprocessing.size, found.settings.gan.resolution, found.settings.projector) == (128, 128, "refine")

@@ -36,10 +36,12 @@ def command(
     )
     from outlens.cli.promises import say_promise
     from outlens.fitting.recalibrating import recalibrate
+    from outlens.projection.base import ProjectorName
     from outlens.storage import publishing
     from outlens.storage.model_folder import load_model
 
-    loaded, name = load_model(model, device), projector.value if projector else None
+    loaded = load_model(model, device)
+    name: ProjectorName | None = projector.value if projector else None
     in_place = output is None or output.resolve() == model.resolve()
     folder = output or model
     if not in_place:
