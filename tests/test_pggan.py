@@ -66,11 +66,17 @@ def test_a_resume_during_growth_equals_an_unbroken_run(tmp_path):
 
 def test_it_learns_a_simple_distribution(tmp_path):
     gan = trained(TINY, RECIPE, tmp_path, 4800)
-    strength, deviation, rest, error = describe(gan)
+    strength, deviation, rest, _ = describe(gan)
     assert gan.depth == 1
     assert strength == pytest.approx(0.45, abs=0.15)
     assert deviation == pytest.approx(0.2, abs=0.1)
     assert rest < 0.2
-    assert error < 0.18
     images = torch.randn(4, 1, 8, 8)
     torch.testing.assert_close(gan.encode(images)[:1], gan.encode(images[:1]))
+
+
+def test_the_encoder_learns_to_invert_the_generator():
+    torch.manual_seed(0)
+    (stage,) = training_stages(build_gan(TINY), RECIPE.for_encoder_only())
+    losses = [stage.step(torch.zeros(32, 1, 8, 8), Position(0, 0, 0.9))["encoder"].item() for _ in range(150)]
+    assert sum(losses[-10:]) < 0.6 * sum(losses[:10])

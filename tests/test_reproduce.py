@@ -1,7 +1,7 @@
 import csv
 import json
-import shutil
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,8 +10,9 @@ from typer.testing import CliRunner
 
 from outlens.cli.app import app
 from outlens.errors import UsageError
-from outlens.evaluation.auroc import auroc
+from outlens.evaluation.auroc import auroc, auroc_interval
 from outlens.evaluation.reproduce import ledger, writing
+from outlens.evaluation.reproduce import rows as rows_module
 from outlens.evaluation.reproduce.dataset import open_test_images
 from outlens.evaluation.reproduce.experiments import PATHOLOGY, paper_auroc
 from outlens.evaluation.reproduce.pacing import choose_steps
@@ -25,12 +26,17 @@ WIDTHS = (4, 4, 4, 4, 4)
 
 
 @pytest.fixture(autouse=True)
-def tiny_lpips(monkeypatch):
+def small(monkeypatch):
     monkeypatch.setattr(Lpips, "pretrained", lambda: Lpips.random(WIDTHS))
+    monkeypatch.setattr(rows_module, "auroc_interval", partial(auroc_interval, draws=50))
     for name in ("s2-anogan", "f-anogan", "pg-anogan", "stylegan2-ct"):
         monkeypatch.setitem(
             PRESETS, name, replace(PRESETS[name], settings=replace(PRESETS[name].settings, lpips=WIDTHS))
         )
+
+
+def skip_figures(monkeypatch):
+    monkeypatch.setattr(writing, "save_figures", lambda out, *_: [(out / name).touch() for name in writing.CAPTIONS])
 
 
 def make_data(folder, *sets):
@@ -90,21 +96,20 @@ def test_ct_resumes_to_the_same_result_and_reports_what_it_cannot_read(tmp_path,
         reproduce("ct", data, tmp_path / "broken", options, interrupt)
     with pytest.raises(UsageError, match="--steps was 2"):
         reproduce("ct", data, tmp_path / "broken", replace(options, steps=3))
-    monkeypatch.setattr(
-        writing, "save_figures", lambda out, *_: [shutil.copy(p, out) for p in tmp_path.glob("whole/*.png")]
-    )
+    skip_figures(monkeypatch)
     assert reproduce("ct", data, tmp_path / "broken", options)["rows"] == whole["rows"]
 
     rows = {(row["score"], row["set"]): row for row in whole["rows"]}
     assert rows["ssim", "pelvis"]["auroc"] == pytest.approx(1 - rows["ssim_similarity", "pelvis"]["auroc"])
     assert (rows["wd", "pelvis"]["paper"], rows["wd", "other"]["paper"]) == (0.91, None)
     assert (rows["wd", "other"]["anomalous"], len(whole["errors"])) == (8, 1)
-    assert "The set pelvis stands beside the paper's cervix." in whole["departures"]
+    assert "Sets are matched to the paper's by name: other (none), pelvis (cervix)." in whole["departures"]
 
 
 def test_a_budget_that_is_already_spent_still_measures_every_set(tmp_path, monkeypatch):
     options = ReproduceOptions(fit=FitOptions(budget=Budget(seconds=0.001), size=16))
     monkeypatch.setattr(ledger.Ledger, "allowance", lambda *_: 0.001)
+    skip_figures(monkeypatch)
     metrics = reproduce("ct", make_data(tmp_path / "data", "lung"), tmp_path / "out", options)
     facts = metrics["methods"]["stylegan2-ct"]
     assert (facts["projector_steps"], facts["test_sample"]) == (3, {"normal": 4, "lung": 4})

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from outlens.errors import UsageError
 from outlens.gans.base import Gan
+from outlens.gans.resampling import resize
 from outlens.items.base import Pixels
 from outlens.scores.lpips import Lpips
 from outlens.training.inception import FidInception
@@ -87,7 +88,7 @@ class FrechetJudge:
         chosen = np.sort(chosen if self.samples >= STANDARD_SAMPLES else chosen[: self.samples])
         for start in range(0, len(chosen), _BATCH):
             pixels = torch.from_numpy(self._images[chosen[start : start + _BATCH]]).to(gan.latent_mean)
-            yield F.adaptive_avg_pool2d(pixels / 127.5 - 1, gan.config.resolution)
+            yield resize(pixels / 127.5 - 1, gan.config.resolution)
 
     def _fake_batches(self, gan: Gan) -> Iterator[Tensor]:
         rng = torch.Generator().manual_seed(self._seed)

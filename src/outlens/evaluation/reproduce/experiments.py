@@ -20,6 +20,7 @@ class Experiment:
     Attributes:
         methods: In the order in which they run. The StyleGAN2 is last, as its projector can use any time left over.
         scores: The column of each row of the paper's table, and that row's name. The first is the paper's choice.
+        size: The resolution that every method keeps under any budget, so that they can be compared.
     """
 
     name: str
@@ -27,6 +28,7 @@ class Experiment:
     methods: tuple[Method, ...]
     scores: dict[str, str]
     data: str
+    size: int | None = None
 
 
 SIMILARITY = "ssim_similarity"
@@ -51,6 +53,7 @@ PATHOLOGY = Experiment(
         "origin": "A_0",
     },
     data="64×64 grey patches of CAMELYON17 lymph nodes: 87,521 to train on, and 9,729 each of healthy and tumour",
+    size=64,
 )
 CT = Experiment(
     name="ct",

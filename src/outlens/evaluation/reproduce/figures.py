@@ -8,7 +8,7 @@ import numpy as np
 from outlens.evaluation import baselines
 from outlens.evaluation.figures import save_histograms, save_roc
 from outlens.evaluation.reproduce.dataset import NORMAL
-from outlens.evaluation.reproduce.experiments import CT, SIMILARITY, Experiment
+from outlens.evaluation.reproduce.experiments import CT, Experiment
 from outlens.evaluation.reproduce.measuring import Measured
 from outlens.evaluation.reproduce.rows import BASELINES
 from outlens.files import atomic
@@ -20,6 +20,8 @@ CAPTIONS = {
     "reconstructions.png": "Reconstructions",
 }
 _EXAMPLES = 8
+_SCORES_DRAWN = 3
+"""The first rows of each paper's table are whole scores, and the rest their parts or their reverse."""
 
 Grid = Mapping[str, Sequence[tuple[str, Pixels]]]
 """Each row's name, and its pictures with their titles."""
@@ -28,7 +30,7 @@ Grid = Mapping[str, Sequence[tuple[str, Pixels]]]
 def save_figures(folder: Path, experiment: Experiment, results: Mapping[str, Measured]) -> None:
     """`results` are by the method's name."""
     curves, histograms = {}, {}
-    drawn = {score: label for score, label in experiment.scores.items() if score != SIMILARITY}
+    drawn = dict(list(experiment.scores.items())[:_SCORES_DRAWN])
     for method, measured in results.items():
         columns, normal = measured.columns, measured.of_set(NORMAL)
         for name in measured.anomalous_sets:
@@ -44,7 +46,7 @@ def save_figures(folder: Path, experiment: Experiment, results: Mapping[str, Mea
             f"{method}, {drawn[score]}": {
                 name: measured.columns[score][measured.of_set(name)] for name in (NORMAL, *measured.anomalous_sets)
             }
-            for score in list(drawn)[:3]
+            for score in drawn
             for method, measured in results.items()
         }
     save_roc(folder / "roc.png", curves)

@@ -104,7 +104,7 @@ class Measured:
             places += [(path, row) for row in range(len(parts[-1]["errors"]))]
         arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         causes = arrays.pop("errors")
-        kept = np.flatnonzero(causes == "")
+        kept = np.flatnonzero(causes == "").tolist()
         errors = {image.case.path: str(cause) for image, cause in zip(images, causes, strict=False) if cause}
         judged = [images[index] for index in kept]
         for name in {image.set for image in images} - {image.set for image in judged}:

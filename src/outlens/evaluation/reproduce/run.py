@@ -154,6 +154,8 @@ class _Run:
             options = replace(options, budget=Budget(seconds=record.fit_seconds))
         if method is not self.experiment.methods[-1]:
             options = replace(options, start_from=None, calibrate_only=False, inception=None)
+        if options.start_from is None:
+            options = replace(options, size=options.size or self.experiment.size)
         return fit(self.data / "train", self.output / "models" / method.preset, options, progress)
 
     def _score(self, model: Model, method: Method, record: MethodRecord, later: float, progress: Progress) -> None:
@@ -163,9 +165,8 @@ class _Run:
             record.scoring_until = self.ledger.spent + seconds
         fewest = FEWEST_A_SET * len({image.set for image in self.images})
         images = self.images[: max(fewest, self.options.sample or len(self.images))]
-        chunk = min(model.batch_size, 4 * pacing.group_size(model))
+        chunk = pacing.group_size(model)
         if projector == "paper":
-            chunk = pacing.group_size(model)
             record.steps = record.steps or self._choose_steps(model, record, len(images), max(fewest, chunk))
             model.settings = replace(model.settings, projection=replace(model.settings.projection, steps=record.steps))
             log.info("Projecting with %d steps an image.", record.steps)

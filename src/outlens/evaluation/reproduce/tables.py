@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 from outlens.evaluation.reproduce.experiments import CT, EXPERIMENTS, PAPER_PSNR, Experiment
 from outlens.evaluation.reproduce.rows import BASELINES, DENSE_SUFFIX, Row
+from outlens.outputs.pages.rendering import counted
 
 Metrics = Mapping[str, Any]
 
+FEW_IMAGES = 15
 LEGEND = "Each cell: our AUROC [95% interval] · the paper's."
 _SSIM = (
     "The paper appears to use SSIM without negating it, as five of its six figures are below 0.5. Its figures for "
@@ -67,6 +69,8 @@ def _short(area: float) -> str:
 def findings(metrics: Metrics) -> Iterator[str]:
     """What a reader of the tables should not miss."""
     experiment, rows = EXPERIMENTS[metrics["experiment"]], [Row(**row) for row in metrics["rows"]]
+    if min(min(row.normal, row.anomalous) for row in rows) < FEW_IMAGES:
+        yield f"Where a set has fewer than {FEW_IMAGES} images, the intervals understate the doubt."
     method, (score, label) = experiment.methods[-1], next(iter(experiment.scores.items()))
     rows = [row for row in rows if row.method == method.preset]
     for ours in (row for row in rows if row.score == score):
@@ -80,5 +84,5 @@ def findings(metrics: Metrics) -> Iterator[str]:
         yield _SSIM
     if metrics["errors"]:
         path, cause = next(iter(metrics["errors"].items()))
-        yield f"Images that could not be judged, and are left out: {len(metrics['errors'])}. The first is {path}: {cause}"
+        yield f"Left out: {counted(len(metrics['errors']), 'image')} that could not be judged, first {path}: {cause}"
     yield from metrics["notes"]

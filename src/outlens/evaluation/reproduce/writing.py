@@ -15,7 +15,7 @@ from outlens.evaluation.reproduce.experiments import CT, Experiment, paper_set
 from outlens.evaluation.reproduce.figures import CAPTIONS, save_figures
 from outlens.evaluation.reproduce.measuring import Measured
 from outlens.evaluation.reproduce.rows import DENSE_SUFFIX, auroc_rows
-from outlens.evaluation.reproduce.tables import LEGEND, findings, make_tables
+from outlens.evaluation.reproduce.tables import findings, make_tables
 from outlens.files import write_json
 from outlens.outputs.pages.rendering import write_page
 from outlens.outputs.tables import write_table
@@ -54,7 +54,6 @@ def write_results(
         "reproduction/summary.html",
         experiment=experiment,
         metrics=metrics,
-        legend=LEGEND,
         tables=make_tables(metrics),
         findings=list(findings(metrics)),
         figures={title: base64.b64encode((folder / name).read_bytes()).decode() for name, title in CAPTIONS.items()},
@@ -78,9 +77,9 @@ def _departures(experiment: Experiment, images: Sequence[LabelledImage], *, dens
     yield f"The paper's own data are {experiment.data}."
     names = sorted({image.set for image in images})
     if experiment is CT:
-        for name in (name for name in names if name != NORMAL and paper_set(name) != name):
-            column = paper_set(name)
-            yield f"The set {name} stands beside the paper's {column}." if column else f"The paper has no set {name}."
+        renamed = [f"{name} ({paper_set(name) or 'none'})" for name in names if name not in (NORMAL, paper_set(name))]
+        if renamed:
+            yield f"Sets are matched to the paper's by name: {', '.join(renamed)}."
     elif not dense:
         yield "No table is given for patches that are mostly tissue: the sample has none, or they are not in colour."
     few = [name for name in names if len({image.patient for image in images if image.set == name} - {None}) < 2]

@@ -1,4 +1,4 @@
-"""Tensors out of the inert records of a plain pickle. `torch.load` is never used: it would run the storage's pickles."""
+"""Tensors out of the inert records of a pickle. The data of each is a further pickle, read the same way."""
 
 import io
 from typing import Any
