@@ -116,8 +116,8 @@ def test_one_slide_of_100_000_tiles_is_small(tmp_path):
 
 
 def test_maps_share_one_scale_whose_lightness_only_rises():
-    levels = pictures.map_levels(np.array([[0, 1], [2, 50]], np.float32), 2)
-    assert levels.tolist() == [[0, 128], [255, 255]]
+    levels = pictures.map_levels(np.array([[0, 1], [4, np.nan]], np.float32), 2)
+    assert levels.tolist() == [[0, 128], [204, 255]]
     ramp = np.arange(0, 256, 5, dtype=np.uint8)[None]
     assert (np.diff(pictures.grey(pictures.coloured_map(ramp, np.zeros_like(ramp)))[0].astype(int)) >= 0).all()
 

@@ -13,9 +13,6 @@ from outlens.items.framing import resize
 Image = NDArray[np.uint8]
 """[height, width] if grey, [height, width, 3] if RGB."""
 
-MAP_TOP = 2.0
-"""The top of every map's colour scale: twice the most that a normal item reaches."""
-
 JPEG_QUALITY = 85
 
 
@@ -50,14 +47,14 @@ def grey(image: Image) -> Image:
 
 
 def map_levels(item_map: Maps, side: int) -> Image:
-    """A map as steps of the colour scale. What is not a number goes to the top."""
-    levels = np.nan_to_num(item_map * (255 / MAP_TOP), nan=255).clip(0, 255).round().astype(np.uint8)
+    """A map as steps of the colour scale, v / (1 + v): the top of normal is half-way, and no peak is cut flat."""
+    levels = np.nan_to_num(255 - 255 / (1 + item_map.clip(0)), nan=255).round().astype(np.uint8)
     return resize(levels, side, side)
 
 
 def coloured_map(levels: Image, image: Image) -> Image:
     """The input shows faintly through low values, to place the map. From 1 up the colours are the legend's."""
-    through = 0.3 * np.clip(1 - levels * np.float32(MAP_TOP / 255), 0, 1)[..., None]
+    through = 0.3 * np.clip(1 - levels * np.float32(2 / 255), 0, 1)[..., None]
     return (_colours()[levels] * (1 - through) + grey(image)[..., None] * through).astype(np.uint8)
 
 

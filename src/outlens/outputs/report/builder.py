@@ -9,7 +9,7 @@ import numpy as np
 
 from outlens.outputs.pages import charts
 from outlens.outputs.pages.facts import model_facts
-from outlens.outputs.pages.pictures import MAP_TOP, legend_gradient
+from outlens.outputs.pages.pictures import legend_gradient
 from outlens.outputs.pages.promise import promise
 from outlens.outputs.pages.rendering import write_page
 from outlens.outputs.report.entries import Entry
@@ -89,7 +89,6 @@ class ReportBuilder:
             skipped=reasons.total(),
             reasons=reasons.most_common(MOST_REASONS),
             legend=legend_gradient(),
-            map_top=MAP_TOP,
         )
 
     def _draw_spread(self) -> dict[str, object] | None:
