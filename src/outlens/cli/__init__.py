@@ -1,5 +1,7 @@
 """Argument parsing and progress only."""
 
+import io
+import sys
 import time
 
 _began: float | None = None
@@ -8,6 +10,8 @@ _began: float | None = None
 def main() -> None:
     global _began
     _began = time.monotonic()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A file's name need not fit the console's encoding.
     from outlens.cli.app import app
 
     app(prog_name="outlens")
