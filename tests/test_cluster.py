@@ -71,7 +71,7 @@ def test_killing_a_worker_loses_nothing(source, alone, tmp_path, monkeypatch):
 
         def kill_a_busy_worker(task, done, total):
             busy = [state.name for state in list(scheduler.scheduler.workers.values()) if state.processing]
-            if done and not killed:
+            if task == "Scoring" and done and not killed:
                 killed.append(done)
                 workers[int(busy[0]) if busy else 0].kill()
 
