@@ -12,6 +12,7 @@ COMMANDS = [
     "fit",
     "score",
     "evaluate",
+    "serve",
     "calibrate",
     "inspect",
     "extract",

@@ -1,0 +1,171 @@
+"""The storage SCP. It answers Success only for an image that is on disk."""
+
+import logging
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from io import BytesIO
+
+import pydicom
+from pydicom import Dataset, uid
+from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, AllStoragePresentationContexts, evt
+from pynetdicom.association import Association
+from pynetdicom.events import Event
+from pynetdicom.pdu import A_RELEASE_RQ
+
+from outlens.errors import UsageError
+from outlens.files import is_disk_full
+from outlens.outputs.dicom.identity import is_own
+from outlens.serving.dicom.inbox import Inbox, NoRoomError, image_name, series_key
+from outlens.serving.options import DicomOptions
+
+log = logging.getLogger("outlens")
+
+MAX_ASSOCIATIONS = 16
+MAX_BYTES_IN_FLIGHT = 2 * 2**30
+"""An image is in memory until it is whole. This bounds those of all associations together."""
+IDLE_SECONDS = 60
+
+VERIFICATION = "1.2.840.10008.1.1"
+SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
+_PDU_BYTES = 2**17
+_CALLER_UNKNOWN = (1, 1, 3)
+# The first of these that a sender offers is taken, so none is asked to compress with loss. A deflated header cannot be
+# read without inflating the whole image, to a size that nothing bounds.
+_PREFERRED = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.JPEGLosslessSV1, uid.JPEGLossless)
+_LOSSLESS = (*_PREFERRED, uid.JPEGLSLossless, uid.JPEG2000Lossless, uid.RLELossless, uid.ExplicitVRBigEndian)
+_SYNTAXES = [
+    *_LOSSLESS,
+    *(syntax for syntax in ALL_TRANSFER_SYNTAXES if syntax not in _LOSSLESS and "Deflate" not in uid.UID(syntax).name),
+]
+
+
+@dataclass
+class _Transfer:
+    """One association: the series that it is sending, those of which an image was refused, and its unstored bytes."""
+
+    key: str | None = None
+    refused: set[str] = field(default_factory=set)
+    size: int = 0
+
+
+@contextmanager
+def listen(inbox: Inbox, address: str, options: DicomOptions) -> Iterator[int]:
+    """Yield the port."""
+    entity = AE(options.title)
+    entity.maximum_associations, entity.maximum_pdu_size = MAX_ASSOCIATIONS, _PDU_BYTES
+    entity.network_timeout = IDLE_SECONDS
+    entity.add_supported_context(VERIFICATION)
+    for context in AllStoragePresentationContexts:
+        entity.add_supported_context(str(context.abstract_syntax), _SYNTAXES)
+    handlers = _Handlers(inbox, options)
+    try:
+        server = entity.start_server(
+            (address, options.port),
+            block=False,
+            evt_handlers=[
+                (evt.EVT_REQUESTED, handlers.admit),
+                (evt.EVT_DATA_RECV, handlers.count),
+                (evt.EVT_C_STORE, handlers.store),
+                (evt.EVT_PDU_RECV, handlers.end_if_released),
+                (evt.EVT_ABORTED, handlers.end),
+                (evt.EVT_CONN_CLOSE, handlers.end),
+            ],
+        )
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        raise UsageError(f"Cannot listen on {address} at --dicom-port {options.port} ({cause}).") from error
+    try:
+        yield server.server_address[1]  # type: ignore[union-attr]
+    finally:
+        entity.shutdown()
+
+
+class _Handlers:
+    def __init__(self, inbox: Inbox, options: DicomOptions) -> None:
+        self._inbox, self._callers = inbox, options.callers
+        self._transfers: dict[Association, _Transfer] = {}
+        self._lock = threading.Lock()
+
+    def admit(self, event: Event) -> None:
+        peer = event.assoc.requestor
+        title = getattr(peer.primitive, "calling_ae_title", "")
+        if self._callers and not any(caller.matches(title, peer.address) for caller in self._callers):
+            event.assoc.acse.send_reject(*_CALLER_UNKNOWN)
+            event.assoc.kill()
+            log.warning(f"Refused the DICOM caller {title!r} at {peer.address}: it is not in --allow-caller.")
+            return
+        with self._lock:
+            self._transfers[event.assoc] = _Transfer()
+
+    def count(self, event: Event) -> None:
+        with self._lock:
+            if (transfer := self._transfers.get(event.assoc)) is None:
+                return
+            transfer.size += len(event.data)
+            sizes = [other.size for other in self._transfers.values()]
+        if sum(sizes) > MAX_BYTES_IN_FLIGHT and transfer.size == max(sizes):
+            log.warning(f"Broke off a DICOM transfer: images in flight passed {MAX_BYTES_IN_FLIGHT >> 20:,} MiB.")
+            self.end(event)
+            event.assoc.abort()
+
+    def store(self, event: Event) -> Dataset | int:
+        if (transfer := self._transfers.get(event.assoc)) is None:
+            return OUT_OF_RESOURCES
+        transfer.size = 0
+        try:
+            content = event.encoded_dataset()
+            header = pydicom.dcmread(BytesIO(content), stop_before_pixels=True)
+            if is_own(header):
+                return SUCCESS
+            key, name = series_key(header), image_name(header, str(event.request.AffectedSOPInstanceUID))
+            readable = "SOPClassUID" in header
+        except Exception:  # pydicom raises many kinds, and their messages can quote identifying values.
+            readable = False
+        if not readable:
+            return _refuse(transfer, CANNOT_UNDERSTAND, "The header is damaged.")
+        try:
+            self._turn_to(key, event.assoc, transfer)
+            self._inbox.store(key, name, content)
+        except NoRoomError as error:
+            return _refuse(transfer, OUT_OF_RESOURCES, str(error))
+        except OSError as error:
+            cause = "The disk is full." if is_disk_full(error) else f"It cannot be stored ({error.strerror})."
+            return _refuse(transfer, OUT_OF_RESOURCES, cause)
+        return SUCCESS
+
+    def end_if_released(self, event: Event) -> None:
+        """EVT_RELEASED comes only after the answer, and a kill between them would leave a whole series broken off."""
+        if isinstance(event.pdu, A_RELEASE_RQ):
+            self.end(event, in_order=True)
+
+    def end(self, event: Event, *, in_order: bool = False) -> None:
+        with self._lock:
+            if transfer := self._transfers.pop(event.assoc, None):
+                self._leave(event.assoc, transfer, in_order=in_order)
+
+    def _turn_to(self, key: str, association: Association, transfer: _Transfer) -> None:
+        """An association holds back only its latest series, as some senders keep one open all day."""
+        with self._lock:
+            if association not in self._transfers:
+                raise NoRoomError("The transfer was broken off.")
+            if transfer.key != key:
+                self._leave(association, transfer, in_order=True)
+                self._inbox.begin(key, association)
+                transfer.key = key
+
+    def _leave(self, association: Association, transfer: _Transfer, *, in_order: bool) -> None:
+        key, transfer.key = transfer.key, None
+        if key is not None:
+            self._inbox.end(key, association, in_order=in_order and key not in transfer.refused)
+
+
+def _refuse(transfer: _Transfer, code: int, cause: str) -> Dataset:
+    if transfer.key is not None:
+        transfer.refused.add(transfer.key)
+    log.warning(f"Refused a DICOM image: {cause}")
+    status = Dataset()
+    status.Status, status.ErrorComment = code, cause[:64]
+    return status
