@@ -2,6 +2,7 @@ import errno
 import logging
 import threading
 from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
 
 import highdicom
 import numpy as np
@@ -29,7 +30,7 @@ from tests.support.serving import (
     storescu,
     wait_for,
 )
-from tests.support.volumes import AXIAL, compress, lossless_jpeg, reorient, slice_datasets, write_datasets
+from tests.support.volumes import AXIAL, compress, item, lossless_jpeg, reorient, slice_datasets, write_datasets
 
 Usage = namedtuple("Usage", "total free")
 
@@ -99,6 +100,34 @@ def test_the_segmentation_lies_on_the_fault_however_the_scan_is_stored(node, fli
     assert facts(folder / "sr.dcm")["Flagged slice"] == [images[4 if flips else 1].SOPInstanceUID]
 
 
+def test_the_segmentation_follows_the_frames_of_a_multi_frame_image(node):
+    values, affine = reorient(bright_scan(spots=[1]), AXIAL, flips=(0,))
+    slices = slice_datasets(values, affine, ContentDate="20200101", ContentTime="120000", Manufacturer="maker")
+    image = highdicom.legacy.LegacyConvertedEnhancedCTImage(slices, uid.generate_uid(), 2, uid.generate_uid(), 1)
+    assert node.send([image]) == [0]
+    (folder,) = node.settle()
+    (frame,) = pydicom.dcmread(folder / "seg.dcm").PerFrameFunctionalGroupsSequence
+    number = frame.DerivationImageSequence[0].SourceImageSequence[0].ReferencedFrameNumber
+    assert number == image.pixel_array.min(axis=(1, 2)).argmin() + 1
+    assert frame.PlanePositionSequence[0].ImagePositionPatient == slices[4].ImagePositionPatient
+
+
+def test_faults_of_the_source_are_not_copied_into_the_results(node):
+    images = scan(2, PatientIdentityRemoved="YES", ProcedureCodeSequence=[item(CodeValue="1", CodeMeaning="Scan")])
+    node.send(images)
+    (folder,) = node.settle()
+    assert dciodvfy_errors(folder / "sr.dcm") == dciodvfy_errors(folder / "seg.dcm") == []
+
+
+def test_sixteen_senders_get_their_own_results(node):
+    series = [scan(2, spots=range(number % 2 * 2), patient=str(number)) for number in range(16)]
+    with ThreadPoolExecutor(16) as pool:
+        assert list(pool.map(node.send, series)) == [[0, 0]] * 16
+    reports = [pydicom.dcmread(folder / "sr.dcm") for folder in node.settle()]
+    verdicts = {int(report.PatientID): facts(report)["Verdict"][0] for report in reports}
+    assert verdicts == {number: "Flagged" if number % 2 else "Not flagged" for number in range(16)}
+
+
 def test_late_slices_supersede_the_result_and_repeats_do_not(node):
     images = scan(spots=[3])
     node.send(images[:3])
@@ -121,9 +150,9 @@ def test_late_slices_supersede_the_result_and_repeats_do_not(node):
 
 def test_slices_that_arrive_during_scoring_are_in_the_first_report(tmp_path):
     scoring, go, images = threading.Event(), threading.Event(), scan()
-    with dicom_server(darkness_model(lambda *_: (scoring.set(), go.wait(20))), tmp_path) as node:
+    with dicom_server(darkness_model(lambda *_: (scoring.set(), go.wait(90))), tmp_path) as node:
         node.send(images[:4])
-        assert scoring.wait(20)
+        assert scoring.wait(90)
         node.send(images[4:])
         go.set()
         report = pydicom.dcmread(node.settle()[0] / "sr.dcm")

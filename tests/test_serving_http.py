@@ -9,6 +9,7 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import httpx
 import numpy as np
 import pytest
 from PIL import Image
@@ -212,6 +213,21 @@ def test_a_full_queue_says_busy_while_health_still_answers():
         go.set()
         assert (busy.status_code, busy.headers["Retry-After"]) == (503, "5") and "busy" in busy.json()["detail"]
         assert [future.result().status_code for future in waiting] == [200, 200]
+
+
+def test_work_for_a_client_that_has_gone_is_dropped():
+    go = threading.Event()
+    model = darkness_model(lambda *_: go.wait(90))
+    with http_server(model) as client, ThreadPoolExecutor(1) as pool:
+        first = pool.submit(post, client)
+        wait_for(held_files)
+        with pytest.raises(httpx.ReadTimeout):
+            post(client, timeout=httpx.Timeout(90, read=0.3))
+        assert client.get("/health").json()["queue"] == 2
+        go.set()
+        assert first.result().status_code == 200
+        wait_for(lambda: not client.get("/health").json()["queue"])
+    assert model.batches == [1]
 
 
 def test_sixteen_clients_get_their_own_answers_and_memory_stays_flat():

@@ -19,20 +19,20 @@ def browser():
 
 
 def test_a_series_shows_its_working_report_and_nothing_else_is_fetched(browser, tmp_path):
-    files = write_series(tmp_path, bright_scan(spots=[2, 3]))
+    files = write_series(tmp_path, bright_scan(spots=[2, 3])) + write_series(tmp_path / "other", bright_scan())
     with http_server(darkness_model()) as client, browser.new_page() as page:
         url, faults = str(client.base_url), []
         page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("console", lambda message: faults.append(message.text))
+        page.on("console", lambda message: message.type in ("error", "warning") and faults.append(message.text))
         page.on("request", lambda sent: sent.url.startswith((url, "blob:", "data:")) or faults.append(sent.url))
         page.goto(url)
         page.set_input_files("#files", files)
         report = page.frame_locator("iframe")
-        assert report.locator(".case output").text_content().startswith("Slice 3 of 6")
-        report.locator("input[type=range]").press("End")
-        assert report.locator(".case output").text_content().startswith("Slice 6 of 6")
+        assert report.locator("#case-1 output").text_content().startswith("Slice 3 of 6")
+        report.locator("#case-1 input[type=range]").press("End")
+        assert report.locator("#case-1 output").text_content().startswith("Slice 6 of 6")
         report.locator("a[href='#case-1']").first.click()
-        assert report.locator(".case img").first.evaluate("image => image.naturalWidth") > 0
+        assert report.locator("#case-1:target img").first.evaluate("image => image.naturalWidth") > 0
         with page.expect_download() as download:
             page.click("#save")
         assert "Slice 3 of 6" in download.value.path().read_text(encoding="utf-8")

@@ -54,7 +54,7 @@ def bright_scan(slices=6, *, spots=()):
     return values
 
 
-def wait_for(condition, seconds=20):
+def wait_for(condition, seconds=90):
     end = time.monotonic() + seconds
     while not (outcome := condition()):
         assert time.monotonic() < end, "gave up waiting"

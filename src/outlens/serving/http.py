@@ -49,7 +49,7 @@ _FILE = {
 }
 _FORM = {"type": "object", "required": [FIELD], "properties": {FIELD: _FILE}}
 _BODY = {"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FORM}}}}
-_HTML = {"content": {"text/html": {}}}
+_HTML: dict[str, Any] = {"content": {"text/html": {}}}
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     status: {"model": Unjudged if status == 422 else Refusal, "description": meaning}
     for status, meaning in {

@@ -10,6 +10,7 @@ from typing import Any
 from highdicom import PatientSexValues
 from highdicom.coding_schemes import CodingSchemeIdentificationItem
 from pydicom import Dataset, uid
+from pydicom.tag import BaseTag
 from pydicom.valuerep import DA, TM
 
 from outlens.readers.dicom.files import open_dataset, text
@@ -34,7 +35,12 @@ _PARSED: dict[str, Callable[[str], object]] = {
 def read_source(file: Path | str) -> Dataset:
     """An image's header, with what anonymisers remove or garble made empty, so that a result can still be valid."""
     source = open_dataset(str(file), stop_before_pixels=True)
+    for tag in list(source.keys()):
+        if tag.is_private or not _is_sound(source, tag):
+            del source[tag]
     source.decode()
+    if text(source, "PatientIdentityRemoved") == "YES" and not text(source, "DeidentificationMethod"):
+        source.DeidentificationMethod = "Not stated"
     for keyword in _MAY_BE_EMPTY:
         source.setdefault(keyword, "")
     for keyword, parse in _PARSED.items():
@@ -50,6 +56,17 @@ def read_source(file: Path | str) -> Dataset:
         if not text(source, keyword):
             setattr(source, keyword, uid.generate_uid(entropy_srcs=[keyword, str(Path(file).parent)]))
     return source
+
+
+def _is_sound(source: Dataset, tag: BaseTag) -> bool:
+    """Whether the element can be parsed and, if it holds codes, names their scheme."""
+    try:
+        items = source[tag].value if source[tag].VR == "SQ" else ()
+        for item in items:
+            list(item.iterall())
+        return all(item.get("CodingSchemeDesignator") for item in items if "CodeValue" in item)
+    except Exception:  # pydicom raises many kinds.
+        return False
 
 
 def new_object(*, series_number: int, description: str, revision: int) -> dict[str, Any]:

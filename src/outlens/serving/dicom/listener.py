@@ -120,7 +120,7 @@ class _Handlers:
             header = pydicom.dcmread(BytesIO(content), stop_before_pixels=True)
             if is_own(header):
                 return SUCCESS
-            key, name = series_key(header), image_name(header, str(event.request.AffectedSOPInstanceUID))
+            key, name = series_key(header), image_name(header, header.file_meta.MediaStorageSOPInstanceUID)
             readable = "SOPClassUID" in header
         except Exception:  # pydicom raises many kinds, and their messages can quote identifying values.
             readable = False

@@ -37,6 +37,7 @@ class Worker:
     def __init__(self, engine: Engine, inbox: Inbox, records: Records, outbox: Outbox | None, output: Path) -> None:
         self._engine, self._inbox, self._records, self._outbox, self._output = engine, inbox, records, outbox, output
         self._model = engine.model.fingerprint[:12]
+        self._promise = [*engine.model.info.get("health", {}).get("problems", ()), *promise(engine.calibration)]
         self._retries = Retries()
 
     def work(self) -> None:
@@ -143,7 +144,7 @@ class Worker:
                 findings,
                 list(headers.values()),
                 model=self._model,
-                promise=promise(self._engine.calibration),
+                promise=self._promise,
                 revision=revision,
                 earlier=earlier or None,
                 broken_off=series.broken_off,

@@ -22,7 +22,7 @@ function show(name, report) {
   reset();
   const frame = document.createElement("iframe");
   frame.title = "Report";
-  frame.sandbox = "allow-scripts";
+  // Not sandboxed, which would break the report's links to its cases. Its own policy lets only its own script run.
   frame.src = element("save").href = URL.createObjectURL(report);
   element("report").append(frame);
   element("status").textContent = name;
