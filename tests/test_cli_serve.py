@@ -32,7 +32,8 @@ def command(folder, quiet_seconds):
         text=True,
     ) as process:
         try:
-            assert (line := process.stdout.readline()), process.stderr.read()
+            line = process.stdout.readline()
+            assert line, process.stderr.read()
             port = int(re.search(r"port (\d+)", line)[1])
             with client_of(process.stdout.readline().split()[-1]) as client:
                 yield process, Node(client, port, folder / "out")
