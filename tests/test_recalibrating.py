@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 import outlens
 from outlens.cli.app import app
 from outlens.storage import publishing
-from tests.support.models import normal_images, tiny_model_folder, write_normals
+from tests.support.models import normal_images, tiny_model_folder, tiny_presets, write_normals
 
 
 @pytest.fixture
@@ -76,3 +76,22 @@ def test_a_folder_that_got_another_model_meanwhile_is_left_alone(folder):
     model.gan.latent_mean += 1
     with pytest.raises(outlens.UsageError, match="another model"):
         publishing.update(model, folder)
+
+
+def test_a_default_preset_keeps_its_rate_at_a_new_site():
+    with tiny_presets():
+        detector = outlens.Detector("general-grey", device="cpu").fit(normal_images(60, seed=0))
+    site = normal_images(400) // 2
+    assert detector.score(site[:20]).flagged.mean() > 0.5
+    assert 0.03 < detector.calibrate(site[:150], false_alarm_rate=0.1).score(site[150:]).flagged.mean() < 0.18
+
+
+@pytest.mark.parametrize("preset", ["general-grey", "f-anogan"])
+def test_two_patients_fit_and_one_held_out_is_said_to_be_few(preset, tmp_path):
+    with tiny_presets():
+        detector = outlens.Detector(preset, budget="16img", device="cpu").fit(
+            write_normals(tmp_path, patients=2, slices=20)
+        )
+    assert detector.model.calibrations["encoder"].held_out_patients == 1
+    assert any(words in detector.model.info["notes"][0] for words in ("Only one patient", "far off"))
+    assert np.isfinite(detector.score(normal_images(2)).p_values).all()

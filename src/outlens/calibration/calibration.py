@@ -42,10 +42,11 @@ class Calibration:
         check_rate(self.rate)
 
     @classmethod
-    def fit(cls, normals: Normals, fusion: Fusion, *, rate: float) -> Self:
-        parts = fusion.parts(normals.components)
+    def fit(cls, normals: Normals, fusion: Fusion, *, rate: float, fitted_fusion: bool = False) -> Self:
+        """`fitted_fusion` says that `fusion` was fitted on these very normals."""
+        parts = fusion.parts_of_own(normals) if fitted_fusion else fusion.parts(normals.components)
         items = Reference.fit(parts, normals.patient)
-        held_out = ~np.isnan(parts).any(axis=0)
+        held_out = np.asarray(~np.isnan(parts).any(axis=0))
         scored = ~np.isnan(parts).all(axis=0)
         scans = [normals.scan == scan for scan in np.unique(normals.scan[scored]) if scan >= 0]
         cases, usual_items = None, 1.0

@@ -31,6 +31,9 @@ def patient_weights(patient: NDArray[np.integer]) -> Values:
 
 
 def patient_quantiles(values: Values, patient: NDArray[np.integer], levels: Values | float) -> Values:
-    """Quantiles of the known values, each patient weighing the same."""
-    known = ~np.isnan(values)
-    return np.quantile(values[known], levels, weights=patient_weights(patient[known]), method="inverted_cdf")
+    """Quantiles of the known values, each patient weighing the same. The i-th of n equals lies at i / (n + 1)."""
+    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+    weights = patient_weights(patient[order])
+    size = 1 / np.square(weights).sum()
+    places = (size * (np.cumsum(weights) - weights / 2) + 0.5) / (size + 1)
+    return np.asarray(np.interp(levels, places, values[order]))

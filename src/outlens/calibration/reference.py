@@ -68,7 +68,7 @@ class Reference:
     def quantile(self, level: float) -> float:
         """The highest score that at least 1 − level of the normals reach."""
         steps, tail = self._steps
-        return float(steps[max(0, np.count_nonzero(tail >= max(1 - level, 1e-12)) - 1)])
+        return float(steps[max(0, int(np.count_nonzero(tail >= max(1 - level, 1e-12))) - 1)])
 
     @cached_property
     def tail_scale(self) -> float:

@@ -45,12 +45,13 @@ def judge_case(
     """Judge a case from the components of its readable items, at least one. Volumes give their slices' positions."""
     scores, signals = fusion(components)
     mask = None if in_mask is None else np.array(in_mask, bool)
-    counted, notes = np.ones(len(scores), bool), []
+    counted = np.ones(len(scores), bool)
+    notes: list[str] = []
     if kind == "volume" and len(scores) > 1:
         organ = np.zeros(len(scores), bool)
         if calibration is not None:
             organ = organ_span(components[fusion.anatomy] <= calibration.familiar, np.array(positions_mm))
-        counted, notes = _slices_that_count(organ, mask)
+        counted, notes = _slices_that_count(organ, mask, np.array(positions_mm))
 
     signal = signals[int(np.flatnonzero(counted)[np.argmax(scores[counted])])]
     score, p_value, flagged = float(scores[counted].max()), None, None
@@ -80,9 +81,13 @@ def judge_case(
     )
 
 
-def _slices_that_count(organ: NDArray[np.bool_], mask: NDArray[np.bool_] | None) -> tuple[NDArray[np.bool_], list[str]]:
-    """A mask may be wrong, so it only ever adds to the slices that look like the organ."""
-    counted = organ if mask is None else organ | mask
+def _slices_that_count(
+    organ: NDArray[np.bool_], mask: NDArray[np.bool_] | None, positions_mm: Values
+) -> tuple[NDArray[np.bool_], list[str]]:
+    """A mask may be wrong, so it adds to the slices that look like the organ. Alone, it must be as long as one."""
+    counted = organ
+    if mask is not None and (organ.any() or organ_span(mask, positions_mm).any()):
+        counted = organ | mask
     if not counted.any():
         return ~counted, ["No stretch of the scan was recognised as the organ, so every slice counts."]
     notes = []

@@ -76,7 +76,9 @@ def calibrate(
             name: max(float(patient_quantiles(values, normals.patient, MAP_LEVEL)), 1e-6)
             for name, values in peaks.items()
         }
-    model.calibrations[projector] = Calibration.fit(normals, model.fusion, rate=rate)
+    model.calibrations[projector] = Calibration.fit(
+        normals, model.fusion, rate=rate, fitted_fusion=projector == model.projector
+    )
     model.folder = None
     return measured
 

@@ -84,6 +84,11 @@ def coverage(patient: Indices, scan: Indices, calibrating: Indices) -> str:
             "All the normal images come from one patient or slide, so the false-alarm rate covers more images of "
             "that one, and is likely to be higher on any other."
         )
+    if patients == 1:
+        return (
+            "Only one patient could be held out to calibrate on, so the false-alarm rate is likely to be higher on "
+            "any other. Fit on more patients, or run `outlens calibrate` on others."
+        )
     average = f"The false-alarm rate holds on average over patients like the {patients} it was calibrated on"
     return average + (", and with so few it can be far off." if patients < FEW_PATIENTS else ".")
 
