@@ -15,7 +15,7 @@ from outlens.errors import UsageError
 from outlens.gans.base import Gan
 from outlens.gans.registry import build_gan
 from outlens.gans.resampling import resize
-from outlens.hardware import BatchLimit
+from outlens.hardware import BatchLimit, keep_freed_memory
 from outlens.items.base import Maps, Pixels
 from outlens.items.preprocessing import Preprocessing
 from outlens.progress import Progress, silent
@@ -59,6 +59,7 @@ class Model(nn.Module):
         backbone: Backbone | None,
     ) -> None:
         super().__init__()
+        keep_freed_memory()
         self.settings, self.preprocessing = settings, preprocessing
         self.gan, self.lpips, self.backbone = gan, lpips, backbone
         self.learned = build_learned(settings.columns, preprocessing, backbone, normals=settings.remembered)
@@ -74,10 +75,11 @@ class Model(nn.Module):
         self._limits: dict[torch.device, BatchLimit] = {}
 
     @classmethod
-    def empty(cls, settings: Settings, preprocessing: Preprocessing) -> Self:
-        """Networks of the right shape, for `load_state_dict` to fill."""
+    def empty(cls, settings: Settings, preprocessing: Preprocessing, backbone: Backbone | None = None) -> Self:
+        """Networks of the right shape, for `load_state_dict` to fill. The backbone may be built beforehand."""
         lpips = None if settings.lpips is None else Lpips(settings.lpips)
-        backbone = None if settings.backbone is None else Backbone(settings.backbone, preprocessing.size)
+        if backbone is None and settings.backbone is not None:
+            backbone = Backbone(settings.backbone, preprocessing.size)
         return cls(settings, preprocessing, gan=build_gan(settings.gan), lpips=lpips, backbone=backbone)
 
     @property

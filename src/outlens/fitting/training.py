@@ -62,7 +62,7 @@ def build_model(plan: Plan, start: Gan | None, seed: int) -> Model:
     lpips = None if plan.settings.lpips is None else Lpips.pretrained()
     name = plan.settings.backbone
     backbone = None if name is None else Backbone.pretrained(name, plan.preprocessing.size)
-    settings = replace(plan.settings, backbone=backbone and backbone.name)
+    settings = replace(plan.settings, backbone=None if backbone is None else backbone.name)
     return Model(settings, plan.preprocessing, gan=gan, lpips=lpips, backbone=backbone).eval()
 
 

@@ -1,11 +1,13 @@
 """A frozen, pretrained network that describes images at a fine and a coarse scale."""
 
+import math
 import re
 from typing import Any, Self, cast
 
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.nn import functional
 
 from outlens import weights
 from outlens.errors import UsageError
@@ -29,11 +31,13 @@ class Backbone(nn.Module):
         if not _PLAIN_NAME.fullmatch(name):
             raise UsageError(f"{name!r} is not the name of a timm architecture.")
         self.name, architecture = name, name.partition(".")[0]
+        self._side: int | None = None
         if architecture == "resnet18":
             self.network, self.widths = network or resnet.ResNetTrunk(), resnet.WIDTHS
         else:
             self.network = network or _timm_network(architecture, size, pretrained=False)
             self.widths = tuple(cast(Any, self.network).feature_info.channels())
+            self._side = _transformer_side(cast(Any, self.network).feature_info.reduction(), size)
         self.register_buffer("mean", torch.tensor(_IMAGENET[0]))
         self.register_buffer("deviation", torch.tensor(_IMAGENET[1]))
         cast(Any, self).to(memory_format=torch.channels_last).eval().requires_grad_(False)
@@ -49,6 +53,7 @@ class Backbone(nn.Module):
             network = resnet.ResNetTrunk().fill(network.state_dict())
         backbone = cls(name if _PLAIN_NAME.fullmatch(name) else stated["architecture"], size, network)
         backbone.mean[:], backbone.deviation[:] = torch.tensor(stated["mean"]), torch.tensor(stated["std"])
+        _check_usable(backbone, name, size)
         return backbone
 
     def features(self, images: Tensor) -> list[Tensor]:
@@ -61,6 +66,8 @@ class Backbone(nn.Module):
 
     def of_standardised(self, images: Tensor) -> list[Tensor]:
         """Of images whose values already have about mean 0 and deviation 1."""
+        if self._side not in (None, images.shape[-1]):
+            images = functional.interpolate(images, self._side, mode="bilinear")
         takes_grey = isinstance(self.network, resnet.ResNetTrunk)
         return [maps.float() for maps in self.network(images if takes_grey else images.expand(-1, 3, -1, -1))]
 
@@ -69,17 +76,43 @@ class Backbone(nn.Module):
         return torch.stack([(pixel_norm(a) - pixel_norm(b)).square().mean((1, 2, 3)) for a, b in pairs]).sum(0)
 
 
+def _transformer_side(strides: list[int], size: int) -> int | None:
+    """A transformer takes one size, and would not see what is left over from its last whole patch."""
+    return math.ceil(size / strides[0]) * strides[0] if len(set(strides)) == 1 else None
+
+
+def _check_usable(backbone: Backbone, name: str, size: int) -> None:
+    """Before a fit, and not after it: the maps are as expected, and a saved model can build the same network."""
+    probe = torch.linspace(-1, 1, 3 * size**2).view(1, 3, size, size)
+    try:
+        maps = backbone.features(probe)
+    except (AssertionError, RuntimeError) as error:
+        raise UsageError(f"The backbone {name!r} cannot take images of {size} pixels.") from error
+    if len(maps) != 2 or tuple(part.shape[1] for part in maps) != backbone.widths:
+        raise UsageError(f"The backbone {name!r} does not give two feature maps with their channels first.")
+    if name != backbone.name:
+        rebuilt = Backbone(backbone.name, size)
+        try:
+            rebuilt.load_state_dict(backbone.state_dict())
+            torch.testing.assert_close(rebuilt.features(probe), maps, rtol=1e-3, atol=1e-3)
+        except (AssertionError, RuntimeError) as error:
+            raise UsageError(
+                f"The backbone {name!r} differs from timm's own {backbone.name}, so a saved model could not rebuild it."
+            ) from error
+
+
 def _timm_network(name: str, size: int, *, pretrained: bool) -> nn.Module:
     """A convolutional network's maps at strides 4 and 8, or a transformer's halfway and three quarters along."""
     import timm
 
     try:
         whole = timm.create_model(name, pretrained=pretrained, features_only=True)
-        strides = cast(Any, whole).feature_info.get("reduction", range(len(cast(Any, whole).feature_info)))
-        if len(set(strides)) == 1:
-            taps, options = [len(strides) // 2 - 1, len(strides) * 3 // 4 - 1], {"img_size": size}
+        strides = [stage["reduction"] for stage in cast(Any, whole).feature_info.info]
+        options: dict[str, Any] = {}
+        if side := _transformer_side(strides, size):
+            taps, options = [len(strides) // 2 - 1, len(strides) * 3 // 4 - 1], {"img_size": side}
         else:
-            taps, options = [index for index, stride in enumerate(strides) if stride >= 4][:2], {}
+            taps = [index for index, stride in enumerate(strides) if stride >= 4][:2]
         return timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=taps, **options)
     except Exception as error:  # timm and the hub's client raise many kinds.
         cause = str(error).strip().partition("\n")[0].rstrip(".")

@@ -12,12 +12,15 @@ from outlens.files import atomic
 from outlens.hardware import pick_device
 from outlens.model import Model, digest
 from outlens.outputs.folder import STATE
+from outlens.scores.backbone import Backbone
 from outlens.storage.description import DamageError, Description, read_description, write_description
 from outlens.storage.unfilled import Unfilled
 
 DESCRIPTION, WEIGHTS, CARD = "model.json", "weights.safetensors", "card.html"
 MODEL_FILES = (DESCRIPTION, WEIGHTS, CARD)
 _SPARE_ELEMENTS = 2**24
+_BACKBONE_ELEMENTS = 2**32
+"""timm builds a whole network, twice, of which a model keeps only the first layers."""
 
 
 def save_model(model: Model, folder: Path) -> None:
@@ -83,9 +86,12 @@ def _read_weights(path: Path, description: Description) -> dict[str, Tensor]:
 
 def _fill(description: Description, tensors: Mapping[str, Tensor]) -> Model:
     allowance = 2 * sum(tensor.numel() for tensor in tensors.values()) + _SPARE_ELEMENTS
+    settings, preprocessing = description.settings, description.preprocessing
     try:
+        with Unfilled(_BACKBONE_ELEMENTS):
+            backbone = None if settings.backbone is None else Backbone(settings.backbone, preprocessing.size)
         with Unfilled(allowance):
-            model = Model.empty(description.settings, description.preprocessing)
+            model = Model.empty(settings, preprocessing, backbone)
     except (OutlensError, ValueError) as error:
         raise DamageError(str(error).rstrip(".")) from error
     expected, found = _layout(model.state_dict()), _layout(tensors)
