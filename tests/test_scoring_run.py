@@ -150,6 +150,10 @@ def test_a_map_never_replaces_someone_elses_file(tmp_path):
         with pytest.raises(UsageError, match=r"0001\.npy was not written by outlens"):
             score(DarknessModel(), write_greys(source, [200, 200]), output=out, options=NO_REPORT)
     assert (out / "maps" / "0001.npy").read_text() == "theirs"
+    assert {"cases.csv", "scores.csv", "maps/0000.npy"} < set(outputs(out))
+    for overwrite in (True, False):
+        score(DarknessModel(), source, output=out, options=NO_REPORT, overwrite=overwrite)
+    assert (out / "maps" / "0001.npy").read_bytes() != b"theirs"
 
 
 def test_tiles_say_where_they_lie(tmp_path):

@@ -2,9 +2,9 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -32,12 +32,10 @@ class Claim:
 
     Attributes:
         state: `resumed` if the same run was interrupted here, and `finished` if it has nothing left to do.
-        foreign: Files that someone else put in the run's sub-folders, relative to `folder`. They must stay.
     """
 
     folder: Path
     state: Literal["new", "resumed", "finished"]
-    foreign: tuple[str, ...] = ()
 
     @property
     def work(self) -> Path:
@@ -52,6 +50,7 @@ def claim(
     command: str,
     settings: Mapping[str, object],
     outputs: Sequence[str],
+    writes: Callable[[str], bool] = lambda name: False,
     replace_finished: bool = False,
     overwrite: bool = False,
 ) -> Iterator[Claim]:
@@ -60,6 +59,7 @@ def claim(
     Args:
         settings: All that decides the result, as JSON or paths. The keys are shown to the user when they differ.
         outputs: Every file and sub-folder that the run may write, by its name directly under `folder`.
+        writes: Whether the run will write a file of this name, relative to `folder`, in one of those sub-folders.
         replace_finished: Whether a finished run of the same command makes way without being asked.
         overwrite: The user asked to replace whatever is in the way.
     """
@@ -70,7 +70,7 @@ def claim(
     with locked(folder):
         held = None
         try:
-            held = _take(folder, record, replace_finished=replace_finished, overwrite=overwrite)
+            held = _take(folder, record, writes, replace_finished=replace_finished, overwrite=overwrite)
             yield held
         except BaseException as error:
             # A wrong call must not stand in the way of the corrected one.
@@ -104,32 +104,35 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def _take(folder: Path, record: _Record, *, replace_finished: bool, overwrite: bool) -> Claim:
+def _take(
+    folder: Path, record: _Record, writes: Callable[[str], bool], *, replace_finished: bool, overwrite: bool
+) -> Claim:
     earlier = _read_record(folder)
     # Asked to overwrite, the same command still goes on from where it was interrupted.
     if earlier and (not overwrite or earlier.model_copy(update={"foreign": []}) == record):
         state = _compare(folder, earlier, record, replace_finished)
         if state != "new":
             record.foreign = earlier.foreign
-            held = Claim(folder, state, tuple(earlier.foreign))
+            held = Claim(folder, state)
             held.work.mkdir(exist_ok=True)
             return held
     stale = _own_files(folder, earlier) if earlier else set()
     foreign = _files(folder, record.outputs) - stale
     # A stray file in a sub-folder of ours can stay. One in a sub-folder that was never ours is in the way.
     ours = earlier.outputs if earlier else []
-    in_the_way = sorted(name for name in foreign if "/" not in name or name.split("/")[0] not in ours)
+    replaced = {name for name in foreign if "/" not in name or writes(name)}
+    in_the_way = sorted(name for name in foreign if name in replaced or name.split("/")[0] not in ours)
     if in_the_way and not overwrite:
         raise UsageError(
             f"{folder / in_the_way[0]} was not written by outlens: choose another folder, or pass --overwrite."
         )
-    _delete(folder, stale | {name for name in in_the_way if "/" not in name})
+    _delete(folder, stale | replaced)
     held = Claim(folder, "new")
     shutil.rmtree(held.work, ignore_errors=True)
     held.work.mkdir()
-    record.foreign = sorted(name for name in foreign if "/" in name)
+    record.foreign = sorted(foreign - replaced)
     write_json(folder / _RECORD, record.model_dump())
-    return replace(held, foreign=tuple(record.foreign))
+    return held
 
 
 def _compare(

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from outlens.errors import UsageError
 from outlens.outputs.folder import Claim, claim
 from outlens.outputs.tables import write_table, write_tables
 from outlens.progress import Progress
@@ -27,7 +26,7 @@ log = logging.getLogger("outlens")
 
 MAPS, REPORT, SKIPPED = "maps", "report.html", "skipped.csv"
 OUTPUTS = ("scores.csv", "cases.csv", SKIPPED, REPORT, MAPS)
-_MAP_SUFFIXES = (".npy", ".nii.gz", ".png", ".geojson")
+_MAP_SUFFIXES = (".npy", ".nii.gz", ".slices.json", ".png", ".geojson")
 
 
 def score_into(
@@ -44,10 +43,14 @@ def score_into(
     """Write every output, and hand each result to `take`, which keeps `summary` up to date."""
     settings = run_settings(model, found.cases, options)
     with claim(
-        folder, command="score", settings=settings, outputs=OUTPUTS, replace_finished=True, overwrite=overwrite
+        folder,
+        command="score",
+        settings=settings,
+        outputs=OUTPUTS,
+        writes=_map_test(found, options),
+        replace_finished=True,
+        overwrite=overwrite,
     ) as held:
-        if options.maps and not overwrite:
-            _check_maps_are_free(held, found, options)
         report = None
         if options.report:
             from outlens.outputs.report import ReportBuilder
@@ -94,13 +97,9 @@ def _results(
             yield result
 
 
-def _check_maps_are_free(held: Claim, found: Discovery, options: ScoreOptions) -> None:
-    if not held.foreign:
-        return
-    names = {Job(number, case, options.anonymous).name for number, case in enumerate(found.cases)}
-    for file in held.foreign:
-        for suffix in _MAP_SUFFIXES:
-            if file.endswith(suffix) and file.removeprefix(f"{MAPS}/").removesuffix(suffix) in names:
-                raise UsageError(
-                    f"{held.folder / file} was not written by outlens: choose another folder, or pass --overwrite."
-                )
+def _map_test(found: Discovery, options: ScoreOptions) -> Callable[[str], bool]:
+    """Tells whether a file of the output folder has the name of one of this run's maps."""
+    stems = {f"{MAPS}/{Job(number, case, options.anonymous).name}" for number, case in enumerate(found.cases)}
+    return lambda file: (
+        options.maps and any(file.endswith(suffix) and file.removesuffix(suffix) in stems for suffix in _MAP_SUFFIXES)
+    )
