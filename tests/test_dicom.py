@@ -1,5 +1,6 @@
 import pickle
 import shutil
+from unittest import mock
 
 import imagecodecs
 import numpy as np
@@ -8,6 +9,7 @@ from pydicom import uid
 
 from outlens.errors import CaseError
 from outlens.readers.cases import BrokenCase
+from outlens.readers.dicom import codecs
 from outlens.readers.inspection import inspect
 from tests.support.volumes import (
     AXIAL,
@@ -130,6 +132,30 @@ def test_compressed_signed_slices_are_exact_or_an_error(tmp_path, syntax, encode
     np.testing.assert_array_equal(values_of(whole), VALUES)
     with pytest.raises(CaseError, match="IM0001"):
         values_of(cut)
+
+
+@pytest.mark.parametrize(
+    ("syntax", "encode"),
+    [
+        (uid.JPEGLosslessSV1, lossless_jpeg),
+        (uid.JPEGLSLossless, imagecodecs.jpegls_encode),
+        (uid.JPEG2000Lossless, lambda values: imagecodecs.jpeg2k_encode(values, codecformat="j2k")),
+        (uid.JPEG2000Lossless, lambda values: imagecodecs.jpeg2k_encode(values, codecformat="jp2")),
+    ],
+)
+def test_a_frame_of_another_size_than_its_header_is_never_decoded(tmp_path, monkeypatch, syntax, encode):
+    decode = mock.Mock(wraps=codecs._CODECS[syntax])
+    monkeypatch.setitem(codecs._CODECS, syntax, decode)
+    for folder, change in (("a", np.copy), ("b", lambda values: np.tile(values, (4, 4))), ("c", np.transpose)):
+        (dataset,) = slice_datasets(VALUES[:1])
+        compress(dataset, syntax, lambda values, change=change: encode(np.ascontiguousarray(change(values))))
+        write_datasets(tmp_path / folder, [dataset])
+    sound, *others = found(tmp_path).cases
+    np.testing.assert_array_equal(values_of(sound), VALUES[:1])
+    for case in others:
+        with pytest.raises(CaseError, match="damaged"):
+            values_of(case)
+    assert (len(others), decode.call_count) == (2, 1)
 
 
 @pytest.mark.parametrize(("name", "compressed"), [("IM{}.dcm", False), ("IM{}", True)])

@@ -4,6 +4,7 @@ Of pydicom's own plugins, only one under the GPL reads 12-bit JPEG, and GDCM can
 """
 
 import os
+import struct
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -18,6 +19,8 @@ from outlens.errors import CaseError
 
 _PLUGIN = "imagecodecs"
 _END_OF_IMAGE = b"\xff\xd9"
+_START_OF_IMAGE, _START_OF_CODESTREAM = b"\xff\xd8", b"\xff\x4f\xff\x51"
+_FRAME_MARKERS = {*range(0xC0, 0xD0), 0xF7} - {0xC4, 0xC8, 0xCC}
 _JPEG_2000 = partial(imagecodecs.jpeg2k_decode, numthreads=min(4, os.cpu_count() or 1))
 _CODECS: dict[uid.UID, Callable[[bytes], NDArray]] = {
     **dict.fromkeys(uid.JPEGTransferSyntaxes, imagecodecs.jpeg8_decode),
@@ -58,8 +61,23 @@ def _decode(encoded: bytes, runner: Any) -> bytes:
     # libjpeg fills in the rest of a frame that stops early.
     if _END_OF_IMAGE not in encoded.rstrip(b"\0")[-16:]:
         raise ValueError("The frame has no end.")
+    # A codec allocates what the frame declares, and the limits were checked on the header.
+    if _declared_shape(encoded) != (runner.rows, runner.columns, runner.samples_per_pixel):
+        raise ValueError("The frame's size is not its header's.")
     values = _CODECS[runner.transfer_syntax](encoded)
     return values.astype(f"<{values.dtype.kind}{runner.bits_allocated // 8}", copy=False).tobytes()
+
+
+def _declared_shape(encoded: bytes) -> tuple[int, ...]:
+    """Rows, columns and components, from the SOF segment of JPEG and JPEG-LS or the SIZ segment of JPEG 2000."""
+    if not encoded.startswith(_START_OF_IMAGE):
+        start = encoded.index(_START_OF_CODESTREAM)
+        right, bottom, left, top, components = struct.unpack_from(">8x4I16xH", encoded, start)
+        return bottom - top, right - left, components
+    at = len(_START_OF_IMAGE)
+    while (marker := encoded[at + 1]) not in _FRAME_MARKERS:
+        at += 1 if marker == 0xFF else 2 + int.from_bytes(encoded[at + 2 : at + 4])
+    return struct.unpack_from(">5xHHB", encoded, at)
 
 
 for _syntax in _CODECS:
