@@ -2,6 +2,7 @@ import math
 
 from outlens.outputs.model_card import CardPictures, write_model_card
 from outlens.outputs.model_card.curves import MOST_POINTS, draw_curves
+from outlens.outputs.signals import MEANINGS
 from tests.support.browser import open_browser, open_offline
 from tests.support.models import normal_images, tiny_model, tiny_model_folder
 from tests.support.reports import picture
@@ -16,7 +17,8 @@ def test_the_card_of_a_fit_opens_offline_and_holds_no_real_image():
         assert model.info["departures"][0] in page.inner_text("#departures")
         assert model.info["notes"][0].replace("`", "") in page.inner_text("#limits")
         assert page.locator("#curves .curve").count() >= 2
-        assert {image.get_attribute("alt").split()[0] for image in page.locator("img").all()} == {"Sample"}
+        assert {image.get_attribute("alt").split()[0] for image in page.locator("img").all()} == {"Sample", "Redrawn"}
+        assert "Generated samples, above their reconstructions" in page.inner_text("#pictures")
 
 
 def test_images_are_shown_when_given_and_problems_come_first_as_text(tmp_path):
@@ -29,6 +31,10 @@ def test_images_are_shown_when_given_and_problems_come_first_as_text(tmp_path):
     assert page.count("<img") == 5
     assert page.index("&lt;b&gt;It collapsed.") < page.index("<h2>Data")
     assert "no calibration" in page
+
+
+def test_no_two_signals_share_a_name():
+    assert len({meaning.name for meaning in MEANINGS.values()}) == len(MEANINGS)
 
 
 def test_a_curve_is_thinned_and_counts_what_is_not_finite():

@@ -1,7 +1,7 @@
 """The families of GAN. A new one is a folder beside this file and a line in `FAMILIES`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from torch import nn
 
@@ -21,17 +21,19 @@ from outlens.training.stage import Stage
 
 @dataclass(frozen=True)
 class Family:
-    """`stages` is called as `stages(gan, recipe, lpips=..., backbone=...)`."""
+    """`stages` is called as `stages(gan, recipe, lpips=..., backbone=...)`. `ignores` names fields of `GanConfig`."""
 
     build: Callable[[GanConfig], Gan]
     stages: Callable[..., list[Stage]]
+    ignores: tuple[str, ...] = ()
 
 
+_STYLE = ("mapping_layers", "conv_clamp")
 FAMILIES: dict[str, Family] = {
     "stylegan2": Family(StyleGan2, stylegan2_stages),
-    "wgan": Family(FAnoGan, wgan_stages),
-    "pggan": Family(PgAnoGan, pggan_stages),
-    "restorer": Family(Restorer, restorer_stages),
+    "wgan": Family(FAnoGan, wgan_stages, _STYLE),
+    "pggan": Family(PgAnoGan, pggan_stages, _STYLE),
+    "restorer": Family(Restorer, restorer_stages, (*_STYLE, "channel_base")),
 }
 
 
@@ -44,6 +46,10 @@ def _family(name: str) -> Family:
 def build_gan(config: GanConfig) -> Gan:
     """Untrained networks, drawn from torch's global generator."""
     return _family(config.family).build(config)
+
+
+def fields_in_use(config: GanConfig) -> dict[str, object]:
+    return {name: value for name, value in asdict(config).items() if name not in _family(config.family).ignores}
 
 
 def training_stages(

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import torch
+
 from outlens.errors import UsageError
 from outlens.items.base import Pixels
-from outlens.model import Model, digest
+from outlens.model import Model, digest, to_images, to_pixels
 from outlens.outputs.folder import claim, locked
 from outlens.storage.description import DamageError, read_description
 from outlens.storage.model_folder import CARD, DESCRIPTION, MODEL_FILES, save_description, save_model
@@ -41,10 +43,20 @@ def update(model: Model, folder: Path) -> None:
 def write_card(model: Model, folder: Path, shown: Pixels | None = None) -> None:
     """`shown` are normal items that the user allows the card to hold, with their reconstructions."""
     from outlens.outputs.model_card import CardPictures, write_model_card
+    from outlens.outputs.model_card.card import MOST_PAIRS
 
     drawn = None if shown is None else model.measure(shown, projector="encoder", reconstructions=True).reconstructions
-    pictures = CardPictures(samples=draw_samples(model.gan), inputs=shown, reconstructions=drawn)
+    samples = draw_samples(model.gan)
+    redrawn = _redraw(model, samples[:MOST_PAIRS]) if shown is None else None
+    pictures = CardPictures(samples=samples, redrawn=redrawn, inputs=shown, reconstructions=drawn)
     write_model_card(folder / CARD, model, curves=model.curves, pictures=pictures)
+
+
+@torch.no_grad()
+def _redraw(model: Model, samples: Pixels) -> Pixels:
+    """Through the encoder and back, at the GAN's own resolution."""
+    drawn = [model.gan.synthesize(model.gan.encode(part)) for part in to_images(samples, model.device).split(4)]
+    return to_pixels(torch.cat(drawn).nan_to_num())
 
 
 def _has_weights_of(model: Model, folder: Path) -> bool:

@@ -1,10 +1,11 @@
 """A fitted model to its card."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from outlens.gans.registry import fields_in_use
 from outlens.items.base import Pixels
 from outlens.outputs.model_card.curves import Rows, draw_curves
 from outlens.outputs.pages.charts import NormalScores
@@ -32,10 +33,12 @@ class CardPictures:
     """
     Attributes:
         samples: Drawn by the generator from its prior.
+        redrawn: The reconstructions of the first samples, which hold no real image.
         inputs: Held-out normals. Give these and their `reconstructions` only if the user asked to keep images.
     """
 
     samples: Pixels | None = None
+    redrawn: Pixels | None = None
     inputs: Pixels | None = None
     reconstructions: Pixels | None = None
 
@@ -54,7 +57,7 @@ def write_model_card(
         facts=model_facts(model),
         data=list(json_facts(info.get("data") or {})),
         fit=list(json_facts({key: value for key, value in info.items() if key not in _OWN_SECTIONS})),
-        networks=list(json_facts(asdict(model.settings.gan))),
+        networks=list(json_facts(fields_in_use(model.settings.gan))),
         departures=info.get("departures") or [],
         notes=info.get("notes") or [],
         checked=bool(health),
@@ -68,6 +71,7 @@ def write_model_card(
         uncalibrated=promise(None),
         stages={stage: draw_curves(rows) for stage, rows in (curves or {}).items() if rows},
         samples=_encode(pictures.samples, MOST_SAMPLES),
+        redrawn=_encode(pictures.redrawn, MOST_PAIRS),
         inputs=_encode(pictures.inputs, MOST_PAIRS),
         reconstructions=_encode(pictures.reconstructions, MOST_PAIRS),
     )
