@@ -5,6 +5,7 @@ import torch
 
 from outlens.errors import UsageError
 from outlens.fitting.plan import make_plan
+from outlens.fitting.sizing import estimate
 from outlens.items.survey import Survey
 from outlens.presets import PRESETS
 from outlens.settings import FitOptions
@@ -65,3 +66,20 @@ def test_the_users_choices_win():
 def test_a_missing_or_wrong_option_is_named(survey, options, named):
     with pytest.raises(UsageError, match=named):
         plan("s2-anogan", survey, **options)
+
+
+@pytest.mark.parametrize(("size", "took"), [(128, "20 minutes"), (64, "5 minutes")])
+def test_the_restorers_time_grows_with_its_pixels(size, took, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
+    settings = PRESETS["general-grey"].settings
+    settings = replace(settings, gan=replace(settings.gan, resolution=size))
+    assert took in estimate(settings, Budget(images=72_000), torch.device("cpu"))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "named"),
+    [("pathology", {"size": 100}, "--size"), ("f-anogan", {"backbone": "x"}, "--backbone")],
+)
+def test_an_option_that_the_preset_cannot_take_is_named(name, options, named):
+    with pytest.raises(UsageError, match=named):
+        plan(name, **options)

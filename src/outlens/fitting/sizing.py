@@ -11,7 +11,7 @@ from outlens.gans.wgan import plan as wgan
 from outlens.settings import Settings
 from outlens.training.budget import Budget
 from outlens.training.fid import STANDARD_SAMPLES
-from outlens.training.planning import FULL_SIZE_KIMG, plan_stylegan2, seconds_per_kimg
+from outlens.training.planning import FULL_SIZE_KIMG, plan_stylegan2, seconds_for_kimg_of, seconds_per_kimg
 from outlens.training.recipe import Recipe
 
 SOUND_SAMPLES = 500
@@ -19,6 +19,9 @@ SOUND_SAMPLES = 500
 _SHORT_RECIPES = {"wgan": wgan.SHORT_RECIPE, "pggan": pggan.SHORT_RECIPE}
 _GRADIENT_PENALTY_COST = 2.5
 """These two families take a second derivative at every step, where StyleGAN2 does at every sixteenth."""
+
+_RESTORER_COST_A_PIXEL = 35_600
+"""In multiply-adds: one core trains it on about 60 images of 128 pixels a second."""
 
 _SHORT_ENCODER_SHARE = 0.2
 _NARROWEST_BASE = 256
@@ -75,5 +78,7 @@ def snapshot_samples(settings: Settings, budget: Budget, device: torch.device) -
 
 def _seconds_an_image(gan: GanConfig, recipe: Recipe, device: torch.device) -> float:
     """For each image of the first stage, with the later stage's share."""
+    if gan.family == "restorer":
+        return seconds_for_kimg_of(_RESTORER_COST_A_PIXEL * gan.resolution**2, recipe, device) / 1000
     cost = _GRADIENT_PENALTY_COST if gan.family in _SHORT_RECIPES else 1.0
     return cost * seconds_per_kimg(gan, recipe, device) / 1000 / ((1 - recipe.encoder_share) or 1)

@@ -110,7 +110,12 @@ def seconds_per_kimg(config: GanConfig, recipe: Recipe, device: torch.device) ->
     passes = 11.0 if recipe.reuse_fakes else 12.0
     passes += 7 / recipe.r1_interval if recipe.r1_weight(config.resolution) else 0
     passes += 3.5 / recipe.path_length_interval if recipe.path_length_weight else 0
-    work = 1000 * passes * _cost_of_a_pass(config) / processes.count()
+    return seconds_for_kimg_of(passes * _cost_of_a_pass(config), recipe, device)
+
+
+def seconds_for_kimg_of(cost: float, recipe: Recipe, device: torch.device) -> float:
+    """The time to train on 1,000 images that each take `cost` multiply-adds."""
+    work = 1000 * cost / processes.count()
     if device.type == "cuda":
         return max(work / _GPU_RATE, 1000 / recipe.batch * _SHORTEST_GPU_STEP)
     return work / (_CORE_RATE * torch.get_num_threads() ** _THREAD_SCALING)
