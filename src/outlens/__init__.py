@@ -13,10 +13,16 @@ from outlens.errors import OutlensError, UsageError
 
 if TYPE_CHECKING:
     from outlens.detector import Detector, load
+    from outlens.evaluation.evaluate import evaluate
     from outlens.scoring.result import Result
 
-__all__ = ["Detector", "OutlensError", "Result", "UsageError", "load"]
-_LAZY = {"Detector": "outlens.detector", "load": "outlens.detector", "Result": "outlens.scoring.result"}
+__all__ = ["Detector", "OutlensError", "Result", "UsageError", "evaluate", "load"]
+_LAZY = {
+    "Detector": "outlens.detector",
+    "load": "outlens.detector",
+    "Result": "outlens.scoring.result",
+    "evaluate": "outlens.evaluation.evaluate",
+}
 
 
 def __getattr__(name: str) -> object:

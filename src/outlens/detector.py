@@ -196,12 +196,10 @@ def _cut(
     include: Sequence[str],
     exclude: Sequence[str],
 ) -> CutOptions:
-    from outlens.cli.options import cut_options
+    def names(classes: Sequence[str]) -> tuple[str, ...]:
+        return (classes,) if isinstance(classes, str) else tuple(classes)
 
-    def names(classes: Sequence[str]) -> list[str]:
-        return [classes] if isinstance(classes, str) else list(classes)
-
-    return cut_options(
+    return CutOptions(
         masks=_path(masks),
         label=label,
         mpp=mpp,

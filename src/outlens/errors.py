@@ -24,3 +24,9 @@ def require(module: str, *, extra: str) -> ModuleType:
         raise UsageError(
             f"This needs the package {error.name}: run pip install '.[{extra}]' in the outlens folder."
         ) from error
+
+
+def check(name: str, value: object, holds: bool, rule: str) -> None:
+    """Refuse a setting for which a rule does not hold."""
+    if not holds:
+        raise UsageError(f"{name} must be {rule}, not {value!r}.")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from outlens.calibration.calibration import check_rate
-from outlens.errors import UsageError
+from outlens.errors import UsageError, check
 from outlens.gans.base import GanConfig
 from outlens.items.base import CutOptions
 from outlens.projection.base import ProjectorName
@@ -61,12 +61,12 @@ class Settings:
     def __post_init__(self) -> None:
         for name, (low, high) in _GAN_RANGES.items():
             value = getattr(self.gan, name)
-            _require(f"The GAN's {name}", value, low <= value <= high, f"from {low} to {high}")
+            check(f"The GAN's {name}", value, low <= value <= high, f"from {low} to {high}")
         for name, used in (("signals", self.signals), ("anatomy", [self.anatomy]), ("maps", self.maps)):
             among_columns = bool(used) and set(used) <= set(self.columns)
-            _require(f"The {name}", list(used), among_columns, f"among the columns {', '.join(self.columns)}")
-        _require("The LPIPS widths", self.lpips, min(self.lpips or [1]) >= 1, "at least 1")
-        _require("The remembered items", self.remembered, self.remembered >= 0, "0 or more")
+            check(f"The {name}", list(used), among_columns, f"among the columns {', '.join(self.columns)}")
+        check("The LPIPS widths", self.lpips, min(self.lpips or [1]) >= 1, "at least 1")
+        check("The remembered items", self.remembered, self.remembered >= 0, "0 or more")
         check_projector(self.projector)
 
     @property
@@ -113,14 +113,14 @@ class FitOptions:
 
     def __post_init__(self) -> None:
         check_rate(self.false_alarm_rate)
-        _require("--seed", self.seed, 0 <= self.seed <= MAX_SEED, f"from 0 to {MAX_SEED}")
+        check("--seed", self.seed, 0 <= self.seed <= MAX_SEED, f"from 0 to {MAX_SEED}")
         if self.window is not None:
             sound = len(self.window) == 2 and math.isfinite(self.window[0]) and 0 < self.window[1] < math.inf
-            _require("--window", self.window, sound, "a level and a width above 0")
+            check("--window", self.window, sound, "a level and a width above 0")
         if self.mpp is not None:
-            _require("--mpp", self.mpp, 0 < self.mpp < math.inf, "above 0")
+            check("--mpp", self.mpp, 0 < self.mpp < math.inf, "above 0")
         if self.size is not None:
-            _require("--size", self.size, MIN_SIZE <= self.size <= MAX_SIZE, f"from {MIN_SIZE} to {MAX_SIZE}")
+            check("--size", self.size, MIN_SIZE <= self.size <= MAX_SIZE, f"from {MIN_SIZE} to {MAX_SIZE}")
         if self.projector is not None:
             check_projector(self.projector)
         if self.calibrate_only and self.start_from is None:
@@ -132,9 +132,4 @@ class FitOptions:
 
 def check_projector(name: str) -> None:
     names = get_args(ProjectorName)
-    _require("The projector", name, name in names, f"one of {', '.join(names)}")
-
-
-def _require(name: str, value: object, holds: bool, rule: str) -> None:
-    if not holds:
-        raise UsageError(f"{name} must be {rule}, not {value!r}.")
+    check("The projector", name, name in names, f"one of {', '.join(names)}")

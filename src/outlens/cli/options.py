@@ -1,13 +1,10 @@
 """The arguments and options that several commands share. Each command gives its own default."""
 
-import math
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-
-from outlens.errors import UsageError
 
 if TYPE_CHECKING:
     from outlens.items.base import CutOptions
@@ -59,18 +56,9 @@ def cut_options(
     include: list[str] | None = None,
     exclude: list[str] | None = None,
 ) -> "CutOptions":
-    """Gather the options about the input, and refuse those that cannot apply."""
+    """Gather the options about the input."""
     from outlens.items.base import CutOptions
 
-    for name, path in (("--masks", masks), ("--annotations", annotations)):
-        if path is not None and not path.exists():
-            raise UsageError(f"{name} names {path}, which does not exist.")
-    if mpp is not None and not 0 < mpp < math.inf:
-        raise UsageError(f"--mpp must be a positive number, not {mpp}.")
-    if label is not None and masks is None:
-        raise UsageError("--label chooses an organ in --masks, which was not given.")
-    if (include or exclude) and annotations is None:
-        raise UsageError("--include and --exclude choose classes in --annotations, which was not given.")
     return CutOptions(
         masks=masks,
         label=label,

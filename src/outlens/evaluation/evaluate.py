@@ -6,8 +6,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from outlens.errors import UsageError
 from outlens.evaluation.figures import save_histograms, save_roc
 from outlens.evaluation.metrics import Sample, SetCounts, baseline_finding, compare
@@ -23,12 +21,11 @@ from outlens.progress import Progress, silent
 from outlens.readers.cases import Case
 from outlens.readers.discover import discover
 from outlens.scoring.options import ScoreOptions
-from outlens.scoring.run import Input
+from outlens.scoring.run import Inputs, listed
 
 if TYPE_CHECKING:
+    from outlens.detector import Detector
     from outlens.model import Model
-
-Inputs = Input | Sequence[Input]
 
 NORMAL, UNLABELLED = "normal", "input"
 SETS, ROC, HISTOGRAMS = "sets", "roc.png", "histograms.png"
@@ -37,7 +34,7 @@ _SET_NAME = re.compile(r'[^\x00-\x1f./\\:*?"<>|][^\x00-\x1f/\\:*?"<>|]{0,59}')
 
 
 def evaluate(
-    model: "Model",
+    model: "Model | Detector",
     *,
     normal: Inputs | None = None,
     anomalous: Mapping[str, Inputs] | None = None,
@@ -56,6 +53,10 @@ def evaluate(
         outcomes: A table of downstream quality, matched to the cases of every set.
         output: Where to write `metrics.json`, the figures and each set's tables.
     """
+    from outlens.detector import Detector
+
+    if isinstance(model, Detector):
+        model = model.model
     options, outcome_options, anomalous = (
         options or ScoreOptions(),
         outcome_options or OutcomeOptions(),
@@ -115,8 +116,7 @@ def _name_sets(
 def _find(
     stack: ExitStack, name: str, given: Inputs, options: ScoreOptions, own: list[Path], progress: Progress
 ) -> Sequence[Case]:
-    inputs = [given] if isinstance(given, str | Path | np.ndarray) else list(given)
-    found = stack.enter_context(discover(inputs, masks=options.cut.masks, exclude=own, progress=progress))
+    found = stack.enter_context(discover(listed(given), masks=options.cut.masks, exclude=own, progress=progress))
     if not found.cases:
         raise UsageError(f"There are no images, scans or slides in the set {name!r}.")
     return found.cases

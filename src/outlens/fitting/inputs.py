@@ -13,11 +13,8 @@ from outlens.items.base import CutOptions, Pixels
 from outlens.progress import Progress
 from outlens.readers.cases import Case
 from outlens.readers.discover import discover
-from outlens.scoring.run import Input
+from outlens.scoring.run import Inputs, listed
 from outlens.scoring.summary import counted
-
-Inputs = Input | Sequence[Input]
-"""Files, folders, zips and arrays: one, or a sequence of them."""
 
 _NOUNS = {"image": "image", "volume": "scan", "slide": "slide", "unknown": "file"}
 
@@ -27,7 +24,7 @@ def find_normals(
     inputs: Inputs, cut: CutOptions, progress: Progress, *, folder: Path | None = None
 ) -> Iterator[Sequence[Case]]:
     """The cases under `inputs`, at least one. The model's `folder` may lie among them, and is passed over."""
-    entries = [inputs] if isinstance(inputs, str | Path | np.ndarray) else list(inputs)
+    entries = listed(inputs)
     paths = [Path(entry) for entry in entries if not isinstance(entry, np.ndarray)]
     if folder is not None and any(path.resolve().is_relative_to(folder.resolve()) for path in paths):
         raise UsageError(f"The normal images lie in {folder}: give the model a folder of its own.")

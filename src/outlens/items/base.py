@@ -1,5 +1,6 @@
 """Items, and the cut that makes them from a case and carries their maps back."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+
+from outlens.errors import UsageError
 
 Pixels = NDArray[np.uint8]
 """[channels, size, size] for one item, and [items, channels, size, size] for many."""
@@ -34,6 +37,17 @@ class CutOptions:
     annotations: Path | None = None
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name, path in (("--masks", self.masks), ("--annotations", self.annotations)):
+            if path is not None and not path.exists():
+                raise UsageError(f"{name} names {path}, which does not exist.")
+        if self.mpp is not None and not 0 < self.mpp < math.inf:
+            raise UsageError(f"--mpp must be a positive number, not {self.mpp}.")
+        if self.label is not None and self.masks is None:
+            raise UsageError("--label chooses an organ in --masks, which was not given.")
+        if (self.include or self.exclude) and self.annotations is None:
+            raise UsageError("--include and --exclude choose classes in --annotations, which was not given.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -79,7 +79,8 @@ class ItemStore:
             if isinstance(case, BrokenCase):
                 raise unusable(case, case.message)
         fingerprint = fingerprint or Fingerprint.of(cases, options, progress)
-        recipe = (fingerprint.digest, preprocessing, replace(options, masks=None, annotations=None), max_tiles, seed)
+        choices = (options.label, options.mpp, options.include, options.exclude)
+        recipe = (fingerprint.digest, preprocessing, choices, max_tiles, seed)
         journal = _Journal(folder, hashlib.sha256(repr(recipe).encode()).hexdigest(), preprocessing)
         with journal.open_pixels() as stream:
             for number in range(journal.done, len(cases)):

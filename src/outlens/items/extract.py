@@ -14,7 +14,7 @@ from PIL import Image
 
 from outlens.errors import CaseError, UsageError
 from outlens.files import atomic, write_json
-from outlens.items.base import Item, Pixels
+from outlens.items.base import CutOptions, Item, Pixels
 from outlens.items.cache import sample_items
 from outlens.items.cutting import open_cut
 from outlens.items.extract_plan import NORMAL, ExtractOptions, choose_test_patients, patient_of
@@ -71,7 +71,10 @@ def extract(
         if output.resolve().is_relative_to(path.resolve()):
             raise UsageError(f"The output {output} lies inside the input {path}: choose a folder outside it.")
     with ExitStack() as stack:
-        found = {name: stack.enter_context(discover(paths, masks=options.cut.masks)) for name, paths in sets.items()}
+        found = {
+            name: stack.enter_context(discover(paths, masks=options.cut.masks, progress=progress))
+            for name, paths in sets.items()
+        }
         entries = _plan({name: discovery.cases for name, discovery in found.items()}, options)
         readable = [entry.case for entry in entries if not isinstance(entry.case, BrokenCase)]
         preprocessing = _choose_preprocessing(readable, options)
@@ -194,7 +197,8 @@ def _write(
 def _labelled_items(entry: _Entry, preprocessing: Preprocessing, options: ExtractOptions) -> Iterator[tuple[str, Item]]:
     # The masks are of the normal organ, which an anomalous scan need not hold.
     masks = options.cut.masks if entry.label == NORMAL else None
-    with closing(open_cut(entry.case, preprocessing, replace(options.cut, masks=masks, annotations=None))) as cut:
+    whole = CutOptions(masks=masks, label=options.cut.label if masks else None, mpp=options.cut.mpp)
+    with closing(open_cut(entry.case, preprocessing, whole)) as cut:
         for note in cut.notes:
             _log.info("%s: %s", entry.case.path, note)
         if not isinstance(cut, SlideCut):

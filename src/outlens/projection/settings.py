@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from outlens.errors import UsageError
+from outlens.errors import check
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,5 +39,4 @@ class ProjectorSettings:
             "refine_taps": (1 <= self.refine_taps <= 5, "from 1 to 5"),
         }
         for name, (holds, rule) in rules.items():
-            if not holds:
-                raise UsageError(f"The projector's {name} must be {rule}, not {getattr(self, name)!r}.")
+            check(f"The projector's {name}", getattr(self, name), holds, rule)

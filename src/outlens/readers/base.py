@@ -1,11 +1,12 @@
 """What a reader is given, and what it gives. A new format is one module like this, and one line in `registry.py`."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any, Protocol, TypeVar
 
+from outlens.errors import CaseError
 from outlens.readers.cases import BrokenCase, Case, Skipped
 
 HEAD_BYTES = 512
@@ -75,3 +76,12 @@ class Reader(Protocol):
 
     def read(self, sources: Sequence[Source]) -> Iterable[Case | Skipped]:
         """Account for all of this format's files, from their headers. A bad file is a `BrokenCase`, never raised."""
+
+
+def read_each(sources: Sequence[Source], read_one: Callable[[Source], Case]) -> Iterator[Case]:
+    """For a format with one case a file. A file that cannot be read becomes a broken case."""
+    for source in sources:
+        try:
+            yield read_one(source)
+        except CaseError as error:
+            yield source.broken(str(error))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from outlens.errors import CaseError, require
-from outlens.readers.base import Source
+from outlens.readers.base import Source, read_each
 from outlens.readers.cases import Case
 from outlens.readers.geometry import Floats, Grid
 from outlens.readers.volume import Plane, VolumeCase, finite, range_of, three_axes
@@ -57,11 +57,7 @@ def claims(source: Source) -> bool:
 
 
 def read(sources: Sequence[Source]) -> Iterator[Case]:
-    for source in sources:
-        try:
-            yield _read_header(source)
-        except CaseError as error:
-            yield source.broken(str(error))
+    return read_each(sources, _read_header)
 
 
 def _read_header(source: Source) -> NrrdCase:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from outlens.errors import UsageError
+from outlens.errors import check
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,5 +34,4 @@ class ScoreSettings:
             "canny_high": (self.canny_low <= self.canny_high < math.inf, "at least canny_low"),
         }
         for name, (holds, rule) in rules.items():
-            if not holds:
-                raise UsageError(f"The score setting {name} must be {rule}, not {getattr(self, name)!r}.")
+            check(f"The score setting {name}", getattr(self, name), holds, rule)

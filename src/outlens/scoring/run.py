@@ -31,12 +31,19 @@ if TYPE_CHECKING:
 log = logging.getLogger("outlens")
 
 Input = str | Path | np.ndarray
+Inputs = Input | Sequence[Input]
+"""Files, folders, zips and arrays: one, or a sequence of them."""
+
 _ERRORS_LOGGED = 10
+
+
+def listed(inputs: Inputs) -> list[Input]:
+    return [inputs] if isinstance(inputs, str | Path | np.ndarray) else list(inputs)
 
 
 def score(
     model: "Model",
-    inputs: Input | Sequence[Input],
+    inputs: Inputs,
     *,
     output: str | Path | None = None,
     options: ScoreOptions | None = None,
@@ -54,7 +61,7 @@ def score(
     """
     options = options or ScoreOptions(maps=output is not None)
     folder = None if output is None else Path(output)
-    inputs = [inputs] if isinstance(inputs, str | Path | np.ndarray) else list(inputs)
+    inputs = listed(inputs)
     own = [] if folder is None else [(folder / name).resolve() for name in (STATE, *OUTPUTS)]
     with discover(inputs, masks=options.cut.masks, exclude=own, progress=progress) as found:
         summary = _begin(model, found, options)

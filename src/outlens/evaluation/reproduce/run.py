@@ -93,7 +93,7 @@ def reproduce(
 def _identity(
     data: Path, images: Sequence[LabelledImage], options: ReproduceOptions, progress: Progress
 ) -> dict[str, object]:
-    with discover([data / "train"]) as found:
+    with discover([data / "train"], progress=progress) as found:
         train = Fingerprint.of(found.cases, progress=progress).digest
     labelled = [replace(image.case, name=f"{image.set}/{image.case.name}") for image in images]
     test = Fingerprint.of(labelled, progress=progress).digest
