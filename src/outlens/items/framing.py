@@ -36,7 +36,7 @@ def resize(plane: NDArray, height: int, width: int) -> NDArray:
     return cv2.resize(plane, (width, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
 
 
-def frame_plane(plane: NDArray[np.uint8], preprocessing: Preprocessing) -> tuple[Pixels, Frame]:
+def frame_plane(plane: NDArray, preprocessing: Preprocessing) -> tuple[Pixels, Frame]:
     """Make an item of an 8-bit plane with square pixels: [height, width] if grey, [height, width, 3] if RGB."""
     height, width = plane.shape[:2]
     if plane.ndim == 3 and preprocessing.channels == 1:

@@ -25,7 +25,7 @@ def body_outline(plane: NDArray[np.uint8]) -> NDArray[np.uint8] | None:
     hull = cv2.convexHull(cv2.findNonZero(solid * (bulk >= _SMALLEST_PART * bulk.max())[parts]))
     outline = cv2.fillConvexPoly(np.zeros_like(solid), hull, 1)
     outline = cv2.dilate(outline, _disc(round(_MARGIN * cv2.boundingRect(hull)[2])))
-    return cv2.resize(outline, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+    return cv2.resize(outline, (width, height), interpolation=cv2.INTER_NEAREST_EXACT).astype(np.uint8, copy=False)
 
 
 def _opened(mask: NDArray, side: int) -> NDArray:
