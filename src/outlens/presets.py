@@ -74,9 +74,9 @@ def _own(name: str, signals: dict[str, float], *, anatomy: str, maps: tuple[str,
 
 
 _TEN_MINUTES, _SOFT_TISSUE = Budget(seconds=600), (50.0, 350.0)
-_BODY = {"layout": 0.3, "detail": 0.3, "density": 0.3, "histogram": 0.05, "residual": 0.05}
+_BODY = {"layout": 0.3, "detail": 0.2, "density": 0.42, "sharpness": 0.04, "histogram": 0.02, "residual": 0.02}
 _BODY_MAPS = ("detail", "density", "residual")
-_TISSUE_MAPS = ("texture", "residual")
+_TISSUE_MAPS = ("texture", "colour")
 
 
 def _ct(name: str) -> Preset:
@@ -85,7 +85,7 @@ def _ct(name: str) -> Preset:
 
 
 def _tissue(name: str, signals: dict[str, float]) -> Preset:
-    settings = _own(name, signals, anatomy="appearance", maps=_TISSUE_MAPS)
+    settings = _own(name, signals, anatomy="texture", maps=_TISSUE_MAPS)
     return Preset(settings=settings, length=_TEN_MINUTES, size=224, colour=True)
 
 
@@ -94,9 +94,24 @@ _CONFIG_F = GanConfig(family="stylegan2", resolution=64, channels=1)
 _CONFIG_F_RECIPE = Recipe(precision="fp32", encoder_share=0.05)
 
 _TABLE = (
-    _tissue("pathology", {"texture": 0.85, "appearance": 0.06, "histogram": 0.06, "residual": 0.03}),
+    _tissue(
+        "pathology",
+        {"texture": 0.83, "colour": 0.07, "sharpness": 0.05, "histogram": 0.04, "residual": 0.01},
+    ),
     _ct("liver-ct"),
-    _tissue("general-colour", {"texture": 0.4, "appearance": 0.3, "histogram": 0.1, "residual": 0.05}),
+    _tissue(
+        "general-colour",
+        {
+            "texture": 0.3,
+            "makeup": 0.3,
+            "appearance": 0.12,
+            "spot": 0.03,
+            "colour": 0.08,
+            "sharpness": 0.08,
+            "histogram": 0.08,
+            "residual": 0.01,
+        },
+    ),
     Preset(settings=_own("general-grey", _BODY, anatomy="layout", maps=_BODY_MAPS), length=_TEN_MINUTES, size=128),
     _ct("general-ct"),
     Preset(

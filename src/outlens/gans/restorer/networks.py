@@ -1,4 +1,4 @@
-"""The restorer's networks. They work at a quarter of the image's side and below, which is what makes them cheap."""
+"""The restorer's networks. They work mostly at a quarter of the image's side and below, which is what makes them cheap."""
 
 import math
 from collections.abc import Sequence
@@ -59,12 +59,17 @@ class Restorer(Gan):
             _conv(deep, middle),
             nn.Upsample(scale_factor=2),
             _conv(middle, shallow),
-            _conv(shallow, 2 * top),
-            nn.ConvTranspose2d(2 * top, channels, 8, 4, 2),
+            _conv(shallow, top),
+            # A transposed convolution would be cheaper here, but draws a checkerboard in a short run.
+            nn.Upsample(scale_factor=2, mode="bilinear"),
+            _conv(top, top),
+            _conv(top, max(4, top // 2), 1),
+            nn.Upsample(scale_factor=2, mode="bilinear"),
+            nn.Conv2d(max(4, top // 2), channels, 3, 1, 1),
         )
         self.place = nn.Parameter(torch.zeros(config.latent_dim, self.cells, self.cells))
         self.discriminator = nn.ModuleList(
-            [_conv(channels, top, 4, 2), _conv(top, shallow, 4, 4), _conv(shallow, middle, 4, 2)]
+            [_conv(channels, top, 4, 2), _conv(top, shallow, 4, 2), _conv(shallow, middle, 4, 2)]
         )
         self.verdict = nn.Conv2d(middle, 1, 3, 1, 1)
         # The latents' covariance is about priorᵀ·prior.

@@ -12,8 +12,8 @@ from outlens.training.descent import Descent, adam
 from outlens.training.recipe import Recipe
 from outlens.training.stage import Position, Stage
 
-ADVERSARIAL_FROM = 0.5
-_ADVERSARIAL_WEIGHT, _MATCHING_WEIGHT = 0.02, 0.1
+ADVERSARIAL_FROM = 0.6
+_ADVERSARIAL_WEIGHT, _MATCHING_WEIGHT = 0.003, 0.03
 _LATENT_NOISE = 0.1
 _ZOOM, _SHIFT = 0.08, 0.06
 _PRIOR_MEMORY = 0.98

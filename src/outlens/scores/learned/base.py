@@ -1,7 +1,6 @@
 """A score that is fitted on normal images: a map of differences, each place scaled by what is normal there."""
 
 from abc import ABC, abstractmethod
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -9,18 +8,19 @@ from torch.nn import functional
 
 from outlens.scores.base import Comparison, Measure
 
-Pooling = Literal["max", "mean"]
 _SPREAD_FLOOR = 0.3
 """Of the mean spread. It keeps places where normals hardly vary from deciding the score."""
 
 
 class LearnedScore(nn.Module, ABC):
+    """Its value is the mean of the `top` share of the places: 0 takes the highest alone, and 1 takes them all."""
+
     centre: Tensor
     spread: Tensor
 
-    def __init__(self, side: int, pooling: Pooling) -> None:
+    def __init__(self, side: int, top: float) -> None:
         super().__init__()
-        self.side, self.pooling = side, pooling
+        self.side, self._pooled = side, max(1, round(top * side**2))
         self.register_buffer("centre", torch.zeros(side, side))
         self.register_buffer("spread", torch.ones(side, side))
 
@@ -33,12 +33,15 @@ class LearnedScore(nn.Module, ABC):
 
     def measure(self, differences: Tensor) -> Measure:
         scaled = (differences - self.centre) / self.spread
-        values = scaled.amax((1, 2)) if self.pooling == "max" else scaled.mean((1, 2))
+        values = scaled.flatten(1).topk(self._pooled).values.mean(1)
         return Measure(values, scaled.clamp_min(0))
 
-    def learn_scale(self, differences: Tensor) -> None:
+    def learn_scale(self, differences: Tensor, *, by_place: bool = True) -> None:
         """From the differences of normal images."""
-        centre, spread = smooth(torch.stack([differences.mean(0), differences.std(0)])[:, None])[:, 0]
+        moments = torch.stack([differences.mean(0), differences.std(0)])[:, None]
+        if not by_place:
+            moments = moments.mean((2, 3), keepdim=True).expand_as(moments)
+        centre, spread = smooth(moments)[:, 0]
         self.centre, self.spread = centre, spread + _SPREAD_FLOOR * spread.mean() + 1e-6
 
 

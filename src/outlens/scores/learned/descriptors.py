@@ -9,8 +9,11 @@ from torch.nn import functional
 from outlens.scores.backbone import Backbone
 
 LEVELS = 8
+SURROUNDS = (3, 7)
 LAYOUT_SIDE = 4
 COLOUR_LEVELS = 6
+OCTAVES = 4
+_COLOUR_GAIN, _PALEST, _QUIETEST = 3.0, 0.02, 0.003
 _DARKEST, _FAINTEST = 0.05, 0.06
 
 
@@ -50,10 +53,26 @@ def layout(sight: Sight, side: int) -> Tensor:
 
 
 def local_levels(sight: Sight, side: int) -> Tensor:
-    """The histograms of the 3×3 blocks around each place. A network's features are nearly blind to plain levels."""
+    """The histograms of a near and a wider surround of each place. A network is nearly blind to plain levels."""
     grey = functional.adaptive_avg_pool2d(sight.images.mean(1, keepdim=True), 2 * side)
     blocks = functional.avg_pool2d(_memberships(grey, LEVELS)[:, 0], 2)
-    return functional.unfold(blocks, 3, padding=1).unflatten(2, (side, side))
+    blocks = blocks.contiguous(memory_format=torch.channels_last)
+    return torch.cat([functional.avg_pool2d(blocks, reach, 1, reach // 2) for reach in SURROUNDS], 1)
+
+
+def local_colour(sight: Sight, side: int) -> Tensor:
+    return _opponent(functional.adaptive_avg_pool2d(sight.images, side))
+
+
+def spectrum(sight: Sight, side: int) -> Tensor:
+    """The log of the Laplacian's energy in each octave, which blur and noise change, and of the colour's strength."""
+    opponent = _opponent(sight.images)
+    brightness, energies = opponent[:, :1], [opponent[:, 1:].abs().sum(1, keepdim=True) + _PALEST]
+    for _ in range(OCTAVES):
+        around = functional.pad(brightness, (1, 1, 1, 1), "replicate")
+        energies.append((around.diff(2, 2)[..., 1:-1] + around.diff(2, 3)[..., 1:-1, :]).abs() + _QUIETEST)
+        brightness = functional.avg_pool2d(brightness, 2)
+    return torch.cat([energy.mean((2, 3), keepdim=True) for energy in energies], 1).log()
 
 
 def histogram(sight: Sight, side: int) -> Tensor:
@@ -65,6 +84,14 @@ def histogram(sight: Sight, side: int) -> Tensor:
         red, green, blue = _memberships(images, COLOUR_LEVELS).flatten(3).unbind(1)
         shares = (red[:, :, None] * green[:, None]).flatten(1, 2) @ blue.mT / blue.shape[-1]
     return shares.reshape(len(images), -1, 1, 1).sqrt()
+
+
+def _opponent(images: Tensor) -> Tensor:
+    """Brightness, and colour differences, which are enlarged because stains vary far less in them."""
+    if images.shape[1] == 1:
+        return images
+    red, green, blue = images.unbind(1)
+    return torch.stack([(red + green + blue) / 3, _COLOUR_GAIN * (red - green), _COLOUR_GAIN * (blue - green)], 1)
 
 
 def _memberships(images: Tensor, levels: int) -> Tensor:

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from outlens.scores.backbone import Backbone
 from outlens.scores.base import Comparison
-from outlens.scores.learned.base import LearnedScore, Pooling
+from outlens.scores.learned.base import LearnedScore, smooth
 from outlens.scores.learned.descriptors import Sight
 
 _VECTORS_FOR_AXES = 20_000
@@ -28,6 +28,8 @@ class Search:
         axes: How many principal axes are kept. None keeps the descriptors whole.
         bank: The most normal descriptors that a region keeps.
         by_angle: Compare directions from the normals' mean, so that bland and busy places weigh the same.
+        top: The share of the places, from the highest, that make the value.
+        smoothed: Average neighbouring distances, which favours a broad change over a small one.
     """
 
     describe: Callable[[Sight, int], Tensor]
@@ -38,7 +40,8 @@ class Search:
     bank: int = 4096
     neighbours: int
     by_angle: bool = False
-    pooling: Pooling = "mean"
+    top: float = 1.0
+    smoothed: bool = False
 
 
 class Neighbours(LearnedScore):
@@ -50,16 +53,14 @@ class Neighbours(LearnedScore):
 
     def __init__(self, search: Search, *, size: int, channels: int, widths: tuple[int, ...], normals: int) -> None:
         side = 1 if search.stride is None else size // search.stride
-        super().__init__(side, search.pooling)
+        super().__init__(side, search.top)
         self.search = search
         self._regions = max(count for count in range(1, search.regions + 1) if side % count == 0)
         length = search.length(widths[0], widths[1], channels)
         kept = 0 if search.axes is None else min(search.axes, length)
         self.register_buffer("mean", torch.zeros(length))
         self.register_buffer("axes", torch.zeros(length, kept))
-        self.register_buffer(
-            "bank", torch.zeros(self._regions**2, self._bank_size(normals), kept + 1 if kept else length)
-        )
+        self.register_buffer("bank", torch.zeros(self._regions**2, self._bank_size(normals), kept or length))
 
     def describe(self, sight: Sight) -> Tensor:
         """[batch, side, side, length]"""
@@ -80,18 +81,16 @@ class Neighbours(LearnedScore):
         owners = self._fill_bank(reduced, patient.to(device), rng)
         parts = zip(reduced.split(64), patient.to(device).split(64), strict=True)
         differences = torch.cat([self._distances(part, owners, whose) for part, whose in parts])
-        self.learn_scale(differences)
+        self.learn_scale(differences, by_place=self._regions > 1)
         return differences
 
     def _bank_size(self, normals: int) -> int:
         return min(self.search.bank, normals * (self.side // self._regions) ** 2)
 
     def _reduce(self, descriptors: Tensor) -> Tensor:
-        """Coordinates on the principal axes, and the distance from them, so that nothing unseen is projected away."""
         reduced = descriptors - self.mean
         if self.search.axes is not None:
-            along = reduced @ self.axes
-            reduced = torch.cat([along, (reduced - along @ self.axes.T).norm(dim=-1, keepdim=True)], -1)
+            reduced = reduced @ self.axes
         return functional.normalize(reduced, dim=-1) if self.search.by_angle else reduced
 
     def _fill_bank(self, reduced: Tensor, patient: Tensor, rng: torch.Generator) -> Tensor:
@@ -124,7 +123,8 @@ class Neighbours(LearnedScore):
                     squares.masked_fill_(whose[start : start + rows, None] == owners[region], torch.inf)
                 found.append(self._mean_of_nearest(squares, part))
         maps = torch.cat(found).view(regions, regions, batch, step, step)
-        return maps.permute(2, 0, 3, 1, 4).reshape(batch, self.side, self.side)
+        maps = maps.permute(2, 0, 3, 1, 4).reshape(batch, 1, self.side, self.side)
+        return (smooth(maps) if self.search.smoothed else maps)[:, 0]
 
     def _mean_of_nearest(self, squares: Tensor, queries: Tensor) -> Tensor:
         """`squares` lacks each query's own ‖q‖², which does not change who is nearest."""

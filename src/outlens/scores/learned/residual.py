@@ -11,7 +11,7 @@ STRIDE = 4
 
 class Residual(LearnedScore):
     def __init__(self, size: int) -> None:
-        super().__init__(size // STRIDE, "max")
+        super().__init__(size // STRIDE, top=0.0)
 
     def differences(self, comparison: Comparison) -> Tensor:
         # Averaged before the absolute value, so that noise and slightly displaced edges cancel.
