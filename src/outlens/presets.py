@@ -74,13 +74,15 @@ def _own(name: str, signals: dict[str, float], *, anatomy: str, maps: tuple[str,
 
 
 _TEN_MINUTES, _SOFT_TISSUE = Budget(seconds=600), (50.0, 350.0)
-_BODY = {"layout": 0.3, "detail": 0.2, "density": 0.42, "sharpness": 0.04, "histogram": 0.02, "residual": 0.02}
+_CT = {"layout": 0.41, "detail": 0.17, "density": 0.4, "residual": 0.02}
+_GREY = {"layout": 0.3, "appearance": 0.1, "texture": 0.1, "detail": 0.15, "density": 0.2}
+_GREY_GUARDS = {"sharpness": 0.05, "histogram": 0.08, "residual": 0.02}
 _BODY_MAPS = ("detail", "density", "residual")
 _TISSUE_MAPS = ("texture", "colour")
 
 
 def _ct(name: str) -> Preset:
-    settings = _own(name, _BODY, anatomy="layout", maps=_BODY_MAPS)
+    settings = _own(name, _CT, anatomy="layout", maps=_BODY_MAPS)
     return Preset(settings=settings, length=_TEN_MINUTES, window=_SOFT_TISSUE, framing="body", size=128)
 
 
@@ -112,7 +114,11 @@ _TABLE = (
             "residual": 0.01,
         },
     ),
-    Preset(settings=_own("general-grey", _BODY, anatomy="layout", maps=_BODY_MAPS), length=_TEN_MINUTES, size=128),
+    Preset(
+        settings=_own("general-grey", _GREY | _GREY_GUARDS, anatomy="layout", maps=_BODY_MAPS),
+        length=_TEN_MINUTES,
+        size=128,
+    ),
     _ct("general-ct"),
     Preset(
         settings=_paper("s2-anogan", _CONFIG_F, _CONFIG_F_RECIPE, score="canny", map_of="lpips", projector="paper"),

@@ -15,6 +15,9 @@ from outlens.results import Values
 FAMILIAR_LEVEL = 0.9
 """A slice looks like the organ when its anatomy component is within this share of the normal slices'."""
 
+FOREIGN_LEVEL = 0.98
+"""A scan shows another body region when most of its slices lie beyond this share, and beyond every normal scan."""
+
 FEWEST_CASES = 2
 
 
@@ -27,6 +30,7 @@ class Calibration:
         cases: None where the normals held too few scans or slides.
         usual_items: The median number of items in those cases, or 1.
         familiar: The highest anatomy component at which a slice still looks like the organ.
+        foreign: The median anatomy component above which a scan is flagged as another body region.
         patients: How many patients the normals came from; `held_out_patients`, how many the GAN never saw.
     """
 
@@ -35,6 +39,7 @@ class Calibration:
     cases: Reference | None
     usual_items: float
     familiar: float
+    foreign: float
     patients: int
     held_out_patients: int
 
@@ -54,12 +59,16 @@ class Calibration:
             usual_items = float(np.median([scan.sum() for scan in scans]))
             highest = [np.fmax.reduce(parts[:, scan], 1) - _allowance(items, scan.sum(), usual_items) for scan in scans]
             cases = Reference.fit(np.stack(highest, axis=1), np.array([normals.patient[scan][0] for scan in scans]))
+        anatomy = normals.components[fusion.anatomy]
+        familiar, foreign = patient_quantiles(anatomy, normals.patient, np.array([FAMILIAR_LEVEL, FOREIGN_LEVEL]))
+        medians = [np.nanmedian(anatomy[scan]) for scan in scans if not np.isnan(anatomy[scan]).all()]
         return cls(
             rate=rate,
             items=items,
             cases=cases,
             usual_items=usual_items,
-            familiar=float(patient_quantiles(normals.components[fusion.anatomy], normals.patient, FAMILIAR_LEVEL)),
+            familiar=float(familiar),
+            foreign=float(max([foreign, *medians])),
             patients=len(np.unique(normals.patient[scored])),
             held_out_patients=len(np.unique(normals.patient[held_out])),
         )

@@ -10,13 +10,14 @@ _SIDE = 128
 _DARKEST_TISSUE = 24
 _SMALLEST_PART = 0.03
 _MARGIN = 0.06
+_ARM_FILL, _LARGEST_ARM = 0.6, 0.15
 
 
 def body_outline(plane: NDArray[np.uint8]) -> NDArray[np.uint8] | None:
-    """1 within a margin around the convex hull of the solid tissue, and 0 elsewhere. None if there is no tissue."""
+    """1 within a margin around the convex hull of the trunk's solid tissue, else 0. None if there is no tissue."""
     height, width = plane.shape
     small = cv2.resize(plane, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
-    solid = _opened((small > _DARKEST_TISSUE).astype(np.uint8), 3)
+    solid = _without_arms(_opened((small > _DARKEST_TISSUE).astype(np.uint8), 3))
     # A narrow window turns fat black, so the body falls into pieces, which are joined across small gaps.
     count, parts = cv2.connectedComponents(cv2.dilate(solid, _disc(4)))
     bulk = np.bincount(parts[_opened(solid, 5) > 0], minlength=count)
@@ -26,6 +27,18 @@ def body_outline(plane: NDArray[np.uint8]) -> NDArray[np.uint8] | None:
     outline = cv2.fillConvexPoly(np.zeros_like(solid), hull, 1)
     outline = cv2.dilate(outline, _disc(round(_MARGIN * cv2.boundingRect(hull)[2])))
     return cv2.resize(outline, (width, height), interpolation=cv2.INTER_NEAREST_EXACT).astype(np.uint8, copy=False)
+
+
+def _without_arms(solid: NDArray) -> NDArray:
+    """An arm is a small, round piece with little else above or below it."""
+    _, pieces, boxes, _ = cv2.connectedComponentsWithStats(solid)
+    for piece in np.unique(pieces[_opened(solid, 5) > 0]):
+        left, _, across, down, area = boxes[piece]
+        shared = np.isin(pieces[:, left : left + across], (0, piece), invert=True).any(axis=0)
+        is_round = down < 2 * across and area > _ARM_FILL * across * down
+        if is_round and area < _LARGEST_ARM * np.count_nonzero(pieces) and shared.mean() < 1 / 3:
+            solid = solid * (pieces != piece)
+    return solid
 
 
 def _opened(mask: NDArray, side: int) -> NDArray:

@@ -34,7 +34,8 @@ class LearnedScore(nn.Module, ABC):
     def measure(self, differences: Tensor) -> Measure:
         scaled = (differences - self.centre) / self.spread
         values = scaled.flatten(1).topk(self._pooled).values.mean(1)
-        return Measure(values, scaled.clamp_min(0))
+        # Where one place decides, the rest of the map is mostly noise, which the square pushes down.
+        return Measure(values, scaled.clamp_min(0) ** (2 if self._pooled == 1 else 1))
 
     def learn_scale(self, differences: Tensor, *, by_place: bool = True) -> None:
         """From the differences of normal images."""

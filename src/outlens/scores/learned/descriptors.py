@@ -10,7 +10,7 @@ from outlens.scores.backbone import Backbone
 
 LEVELS = 8
 SURROUNDS = (3, 7)
-LAYOUT_SIDE = 4
+LAYOUT_SIDE = 5
 COLOUR_LEVELS = 6
 OCTAVES = 4
 _COLOUR_GAIN, _PALEST, _QUIETEST = 3.0, 0.02, 0.003
@@ -48,8 +48,8 @@ def stain_free_features(sight: Sight, side: int) -> Tensor:
 
 
 def layout(sight: Sight, side: int) -> Tensor:
-    """The coarse features of a few regions, as one vector."""
-    return functional.adaptive_avg_pool2d(sight.features[1], LAYOUT_SIDE).reshape(len(sight.images), -1, 1, 1)
+    """The features of a few regions, as one vector."""
+    return both_scales(sight.features, LAYOUT_SIDE).reshape(len(sight.images), -1, 1, 1)
 
 
 def local_levels(sight: Sight, side: int) -> Tensor:

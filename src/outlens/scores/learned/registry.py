@@ -20,7 +20,7 @@ def _both_widths(fine: int, coarse: int, channels: int) -> int:
 SEARCHES = {
     "layout": Search(
         describe=descriptors.layout,
-        length=lambda fine, coarse, channels: coarse * descriptors.LAYOUT_SIDE**2,
+        length=lambda fine, coarse, channels: (fine + coarse) * descriptors.LAYOUT_SIDE**2,
         bank=2048,
         neighbours=3,
     ),
@@ -46,7 +46,7 @@ SEARCHES = {
         regions=8,
         bank=2048,
         neighbours=1,
-        top=0.0,
+        top=0.01,
         smoothed=True,
     ),
     "colour": Search(
