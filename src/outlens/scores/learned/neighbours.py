@@ -27,6 +27,7 @@ class Search:
             it and its rim. With 1, place does not matter.
         axes: How many principal axes are kept. None keeps the descriptors whole.
         bank: The most normal descriptors that a region keeps.
+        balanced: Give the backbone's two scales the same variance, before the axes are found.
         by_angle: Compare directions from the normals' mean, so that bland and busy places weigh the same.
         top: The share of the places, from the highest, that make the value.
         smoothed: Average neighbouring distances, which favours a broad change over a small one.
@@ -39,6 +40,7 @@ class Search:
     axes: int | None = None
     bank: int = 4096
     neighbours: int
+    balanced: bool = False
     by_angle: bool = False
     top: float = 1.0
     smoothed: bool = False
@@ -54,7 +56,7 @@ class Neighbours(LearnedScore):
     def __init__(self, search: Search, *, size: int, channels: int, widths: tuple[int, ...], normals: int) -> None:
         side = 1 if search.stride is None else size // search.stride
         super().__init__(side, search.top)
-        self.search = search
+        self.search, self._widths = search, list(widths)
         self._regions = max(count for count in range(1, search.regions + 1) if side % count == 0)
         length = search.length(widths[0], widths[1], channels)
         kept = 0 if search.axes is None else min(search.axes, length)
@@ -76,13 +78,20 @@ class Neighbours(LearnedScore):
         sample = vectors[torch.randperm(len(vectors), generator=rng)[:_VECTORS_FOR_AXES]].to(device, torch.float32)
         self.mean = sample.mean(0)
         if self.search.axes is not None:
-            self.axes = _principal_axes(sample - self.mean, self.axes.shape[1])
+            gain = self._gain(sample)
+            self.axes = gain[:, None] * _principal_axes((sample - self.mean) * gain, self.axes.shape[1])
         reduced = torch.cat([self._reduce(part.to(device, torch.float32)) for part in descriptors.split(64)])
         owners = self._fill_bank(reduced, patient.to(device), rng)
         parts = zip(reduced.split(64), patient.to(device).split(64), strict=True)
         differences = torch.cat([self._distances(part, owners, whose) for part, whose in parts])
         self.learn_scale(differences, by_place=self._regions > 1)
         return differences
+
+    def _gain(self, sample: Tensor) -> Tensor:
+        if not self.search.balanced:
+            return torch.ones_like(self.mean)
+        scales = sample.var(0).split(self._widths)
+        return torch.cat([(variances.sum() + 1e-12).rsqrt().expand_as(variances) for variances in scales])
 
     def _bank_size(self, normals: int) -> int:
         return min(self.search.bank, normals * (self.side // self._regions) ** 2)

@@ -27,7 +27,13 @@ SEARCHES = {
     "appearance": Search(describe=descriptors.local_features, length=_both_widths, bank=8192, neighbours=5),
     "makeup": Search(describe=descriptors.local_features, length=_both_widths, bank=8192, neighbours=5, by_angle=True),
     "texture": Search(
-        describe=descriptors.stain_free_features, length=_both_widths, stride=16, axes=32, neighbours=20, by_angle=True
+        describe=descriptors.stain_free_features,
+        length=_both_widths,
+        stride=16,
+        axes=32,
+        neighbours=20,
+        balanced=True,
+        by_angle=True,
     ),
     "spot": Search(describe=descriptors.local_features, length=_both_widths, stride=16, axes=64, neighbours=3, top=0.0),
     "detail": Search(
