@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -109,3 +110,9 @@ def test_fuzzed_asap(tmp_path_factory, start, length, text):
     path = tmp_path_factory.getbasetemp() / "fuzz.xml"
     path.write_text(ASAP[:start] + text + ASAP[start + length :])
     check_read_or_refused(path)
+
+
+def test_a_tangle_is_refused_rather_than_mended(tmp_path):
+    points = np.random.default_rng(0).uniform(0, 2000, (5000, 2)).tolist()
+    with pytest.raises(CaseError, match="crosses itself"):
+        read_annotations(write_geojson(tmp_path / "a.geojson", [feature([points])]))

@@ -203,3 +203,19 @@ def test_random_damage_never_escapes_as_another_error(tmp_path):
 def test_refusals_name_their_cause(tmp_path, tags, cause):
     write_series(tmp_path, VALUES[:1], **tags)
     assert cause in found(tmp_path).cases[0].message
+
+
+def test_a_screen_capture_in_a_scans_study_is_skipped_and_one_alone_is_a_case(tmp_path):
+    capture = {"SOPClassUID": uid.SecondaryCaptureImageStorage, "ImagePositionPatient": None}
+    write_series(tmp_path / "ct", VALUES)
+    write_series(tmp_path / "dose", VALUES[:1], **capture, SamplesPerPixel=3)
+    write_series(tmp_path / "alone", VALUES[:1], **capture, patient="P2")
+    discovery = found(tmp_path)
+    assert [case.grid.shape[0] for case in discovery.cases] == [1, 4]
+    assert [entry.reason for entry in discovery.skipped] == ["a screen capture, not a scan"]
+
+
+def test_a_report_with_no_uids_does_not_spoil_the_series_beside_it(tmp_path):
+    write_series(tmp_path, VALUES)
+    item(SpecificCharacterSet="ISO_IR 100", Modality="SR").save_as(tmp_path / "9.dcm", implicit_vr=True)
+    assert found(tmp_path).cases[0].grid.shape[0] == 4

@@ -169,3 +169,16 @@ def test_nested_zips_end(tmp_path):
             archive.write(tmp_path / str(depth), "inner.zip" if depth else "a.png")
     assert found(tmp_path / "2").cases[0].kind == "image"
     assert "deep" in found(tmp_path / "3").cases[0].message
+
+
+def test_scans_in_the_folder_of_masks_are_still_cases(tmp_path):
+    write_series(tmp_path / "p1/series", phantom())
+    write_nifti(tmp_path / "p1/ct.nii", phantom())
+    assert names(found(tmp_path, masks=tmp_path / "p1")) == ["ct", "series"]
+
+
+def test_packed_images_are_errors_and_packed_tables_are_clutter(tmp_path):
+    for name in ("a.png.gz", "b.gz", "c.tar.bz2", "d.7z", "e.h5", "labels.csv.gz"):
+        (tmp_path / name).write_text("packed")
+    discovery = found(tmp_path)
+    assert [type(case) for case in discovery.cases] == [BrokenCase] * 5 and len(discovery.skipped) == 1

@@ -95,13 +95,21 @@ def test_jpeg_colours_survive(tmp_path, name, mode):
 
 
 @pytest.mark.parametrize("pixels", [GREY, COLOUR])
-def test_twelve_bits_in_sixteen_need_the_models_range(tmp_path, pixels):
+def test_twelve_bits_in_sixteen_take_the_models_range_or_a_note(tmp_path, pixels):
     png(np.rint(pixels * (4095 / 255)).astype(np.uint16))(tmp_path / "a.png")
     channels = 3 if pixels.ndim == 3 else 1
     np.testing.assert_array_equal(plane(tmp_path / "a.png", channels, value_range=(0, 4095)), pixels)
     np.testing.assert_array_equal(plane(deep(pixels), channels, value_range=(0, 4095)), pixels)
-    with pytest.raises(CaseError, match="may hold 8, 10 or 12 bits"):
-        plane(tmp_path / "a.png", channels)
+    np.testing.assert_array_equal(plane(pixels / 255, channels, value_range=(0, 4095)), pixels)
+    np.testing.assert_array_equal(plane(tmp_path / "a.png", channels), pixels)
+    assert "as 12-bit" in cut(tmp_path / "a.png", channels).notes[0]
+    with pytest.raises(CaseError, match="shifted"):
+        cut(tmp_path / "a.png", channels, window=(50, 350))
+
+
+def test_an_image_of_many_patches_is_noted():
+    assert not cut(GREY, mpp=1.0, tile=32).notes
+    assert "tiled" in cut(np.tile(GREY, (3, 3)), mpp=1.0, tile=32).notes[0]
 
 
 def test_values_beyond_the_models_range_are_noted_or_refused():
@@ -213,7 +221,9 @@ def test_a_corrupted_file_gives_an_item_or_a_case_error(tmp_path_factory, name, 
         assert str(error).endswith(".")
 
 
-@pytest.mark.parametrize("convert", [np.asarray, deep, lambda a: a / 255, np.float32, np.int64])
+@pytest.mark.parametrize(
+    "convert", [np.asarray, deep, lambda a: a / 255, np.float32, np.int64, np.uint16, lambda a: a * 0.999]
+)
 def test_arrays_of_each_type_agree(convert):
     np.testing.assert_array_equal(plane(convert(GREY)), GREY)
     np.testing.assert_array_equal(plane(convert(COLOUR), 3), COLOUR)

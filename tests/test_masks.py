@@ -1,4 +1,5 @@
 import numpy as np
+import pydicom
 import pytest
 
 from outlens.errors import CaseError
@@ -177,3 +178,24 @@ def test_real_masks(shared_data):
     liver = on_scan(formats / "dicom/stripped-headers", formats / "nifti", "liver")
     np.testing.assert_array_equal(liver, labels[:, ::-1] == 5)
     assert held(formats / "nifti/ct_small.nii.gz", formats / "nifti")
+
+
+def test_an_empty_mask_is_empty_under_any_label(tmp_path, scan):
+    assert held(scan, write_nifti(tmp_path / "mask.nii", box()), "liver") == []
+
+
+def test_a_structure_set_needs_no_observations(tmp_path):
+    datasets = slice_datasets(SCAN)
+    write_datasets(tmp_path, datasets)
+    structures = pydicom.dcmread(write_structures(tmp_path / "rt.dcm", datasets[0], {"Liver": [square(3)]}))
+    del structures.RTROIObservationsSequence
+    structures.save_as(tmp_path / "rt.dcm")
+    assert held(tmp_path, tmp_path) == [3]
+
+
+def test_a_mask_that_arrives_later_is_found(tmp_path, scan):
+    write_nifti(tmp_path / "masks/case_08.nii", box(1))
+    with pytest.raises(CaseError, match="No mask"):
+        held(scan, tmp_path / "masks")
+    write_nifti(tmp_path / "masks/case_07.nii", box(2))
+    assert held(scan, tmp_path / "masks") == [2]

@@ -265,3 +265,22 @@ def test_all_of_the_aperio_slides_tissue_is_tiled(shared_data):
     stained = ndimage.binary_opening(whole.min(axis=2) < 190, np.ones((4, 4)))  # Specks under 2 µm are dust.
     assert mask[stained].all()
     assert mask.mean() < 0.7
+
+
+def test_a_slide_of_one_pale_tile_is_judged(tmp_path):
+    opened = cut(write_slide(tmp_path / "a.tif", glass(50, 50)), masks=tmp_path)
+    assert len(opened) == 1 and "smaller than one tile" in opened.notes[0] and "--masks" in opened.notes[1]
+
+
+@pytest.mark.parametrize("unit", ["", ' PhysicalSizeXUnit="&#181;m"', ' PhysicalSizeXUnit="mm"'])
+def test_the_resolution_may_be_stated_in_ome_xml(tmp_path, unit):
+    description = f'<OME><Image><Pixels PhysicalSizeX="0.5"{unit} PhysicalSizeY="0.5"/></Image></OME>'
+    path = write_slide(tmp_path / "a.ome.tif", tissue(600, 600), mpp=None, description=description)
+    assert only_case(path).describe()["mpp"] == (None if "mm" in unit else 0.5)
+
+
+def test_a_slide_never_gets_the_regions_of_its_namesake(tmp_path):
+    first, second = (write_slide(tmp_path / f"slides/{name}/he.tif", tissue(128, 128)) for name in ("p1", "p2"))
+    write_asap(tmp_path / "regions/p1/he.xml", [("Pen", ring(0, 0, 9, 9))])
+    options = {"annotations": tmp_path / "regions", "exclude": ("Pen",)}
+    assert [len(cut(slide, **options)) for slide in (first, second)] == [3, 4]

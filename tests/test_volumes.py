@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 from itertools import permutations
+from unittest import mock
 
 import nibabel
 import numpy as np
@@ -13,6 +14,7 @@ from scipy.spatial.transform import Rotation
 from outlens.errors import CaseError
 from outlens.items.preprocessing import Preprocessing
 from outlens.items.volume_layout import Layout
+from outlens.items.volume_values import read_levels
 from outlens.readers.geometry import LPS_TO_RAS, Grid
 from tests.support.volumes import (
     AXIAL,
@@ -198,16 +200,17 @@ def test_padding_is_black_but_tissue_of_its_value_is_not(tmp_path):
         np.testing.assert_array_equal(pixels_of(cut_of(tmp_path / folder)), pixels_of(cut_of(tmp_path / "plain")))
 
 
-def test_a_radiograph_is_the_same_in_either_grey_scale(tmp_path):
+def test_a_radiograph_is_the_same_in_either_grey_scale_and_at_any_depth(tmp_path):
     values = np.linspace(0, 4095, 64 * 64).round().reshape(1, 64, 64)
     tags = {"Modality": "CR", "BitsStored": 12, "HighBit": 11, "PixelRepresentation": 0}
     tags |= dict.fromkeys(["ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "RescaleIntercept"])
     write_series(tmp_path / "two", values, **tags)
     write_series(tmp_path / "one", 4095 - values, PhotometricInterpretation="MONOCHROME1", **tags)
-    for model, white in ((GREY, 4095), (replace(GREY, value_range=(0, 2000), modality="DX"), 2000)):
-        for folder in ("one", "two"):
-            difference = pixels_of(cut_of(tmp_path / folder, model))[0] - np.clip(values / white, 0, 1) * 255
-            assert np.abs(difference).max() <= 0.501
+    write_series(tmp_path / "deeper", (values * 16383 / 4095).round(), **tags | {"BitsStored": 14, "HighBit": 13})
+    for model in (GREY, replace(GREY, value_range=(0, 2000), modality="DX")):
+        for folder in ("one", "two", "deeper"):
+            difference = pixels_of(cut_of(tmp_path / folder, model))[0] - values / 4095 * 255
+            assert np.abs(difference).max() <= 0.51
 
 
 def test_real_scans_are_taken_as_hounsfield_and_their_shifted_copies_are_not(shared_data, tmp_path):
@@ -218,3 +221,35 @@ def test_real_scans_are_taken_as_hounsfield_and_their_shifted_copies_are_not(sha
             assert len(cut_of(write_nifti(tmp_path / "a.nii", view))) == len(view)
             with pytest.raises(CaseError, match="1024"):
                 cut_of(write_nifti(tmp_path / "a.nii", view + 1024))
+
+
+def test_a_monochrome1_ct_is_the_same_whether_or_not_its_values_were_turned_over(tmp_path):
+    write_series(tmp_path / "plain", phantom())
+    write_series(tmp_path / "tagged", phantom(), PhotometricInterpretation="MONOCHROME1")
+    write_series(tmp_path / "turned", -2049 - phantom(), PhotometricInterpretation="MONOCHROME1")
+    for folder in ("tagged", "turned"):
+        np.testing.assert_array_equal(pixels_of(cut_of(tmp_path / folder)), pixels_of(cut_of(tmp_path / "plain")))
+
+
+def test_an_eight_bit_scan_is_already_windowed_but_a_mask_is_no_scan(tmp_path):
+    windowed = pixels_of(cut_of(write_nifti(tmp_path / "raw.nii", phantom())))
+    cut = cut_of(write_nifti(tmp_path / "windowed.nii", windowed[:, 0]))
+    np.testing.assert_array_equal(pixels_of(cut), windowed)
+    assert "already windowed" in cut.notes[0]
+    with pytest.raises(CaseError, match="a mask"):
+        cut_of(write_nifti(tmp_path / "labels.nii", (phantom() > 80) * np.uint8(5)))
+
+
+def test_a_deep_scan_is_never_turned_black_or_white_unsaid(tmp_path):
+    values = np.linspace(0, 4095, 2 * 64 * 64).round().astype(np.uint16).reshape(2, 64, 64)
+    scan = write_nifti(tmp_path / "mr.nii", values)
+    assert pixels_of(cut_of(scan, GREY)).max() == 255 and "as 12-bit" in cut_of(scan, GREY).notes[0]
+    assert "outside" in cut_of(scan, replace(GREY, value_range=(0, 3000))).notes[0]
+    with pytest.raises(CaseError, match="mostly outside"):
+        cut_of(scan, replace(GREY, value_range=(0, 1023)))
+
+
+def test_a_scan_too_large_for_memory_is_one_cases_error(tmp_path):
+    (case,) = found(write_nifti(tmp_path / "a.nii", phantom())).cases
+    with mock.patch.object(np, "empty", side_effect=MemoryError), pytest.raises(CaseError, match="not enough memory"):
+        read_levels(case, CT)

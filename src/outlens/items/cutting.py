@@ -14,10 +14,11 @@ def open_cut(case: Case, preprocessing: Preprocessing, options: CutOptions) -> C
     """Raises `CaseError` for a case that cannot be read, or that a model with this preprocessing cannot judge."""
     if isinstance(case, BrokenCase):
         raise CaseError(case.message)
-    if isinstance(case, ImageCase):
-        return ImageCut(case, preprocessing)
     if isinstance(case, VolumeCase):
         from outlens.items.volumes import VolumeCut
 
         return VolumeCut(case, preprocessing, options)
-    return SlideCut(case, preprocessing, options)
+    cut = ImageCut(case, preprocessing) if isinstance(case, ImageCase) else SlideCut(case, preprocessing, options)
+    if options.masks is not None:
+        cut.notes += ("--masks is for scans, so no mask was used.",)
+    return cut

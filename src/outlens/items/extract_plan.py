@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from outlens.errors import UsageError
+from outlens.errors import UsageError, check
 from outlens.items.base import CutOptions
 from outlens.items.cache import MAX_TILES
 from outlens.readers.cases import Case
@@ -51,21 +51,21 @@ class ExtractOptions:
         for name in (*self.anomalous, self.annotated_set):
             if not _SET_NAME.fullmatch(name) or name.casefold() == NORMAL:
                 raise UsageError(f"A test set's name takes letters, digits, - and _, and is not 'normal': {name!r}.")
-        rules = {
-            f"--size must be from {SIZE_RANGE[0]} to {SIZE_RANGE[1]}, not {self.size}.": (
-                self.size is None or SIZE_RANGE[0] <= self.size <= SIZE_RANGE[1]
-            ),
-            f"--window needs a level and a positive width, not {self.window}.": (
-                math.isfinite(sum(self.window)) and self.window[1] > 0
-            ),
-            f"--patch-mpp must be a positive number, not {self.patch_mpp}.": 0 < self.patch_mpp < math.inf,
-            f"--max-patches must be at least 1, not {self.max_patches}.": self.max_patches >= 1,
-            f"--test-share must be at least 0 and under 1, not {self.test_share}.": 0 <= self.test_share < 1,
-            "--annotated-only needs --annotations.": not self.annotated_only or self.cut.annotations is not None,
-        }
-        for message, holds in rules.items():
-            if not holds:
-                raise UsageError(message)
+        smallest, largest = SIZE_RANGE
+        check(
+            "--size", self.size, self.size is None or smallest <= self.size <= largest, f"from {smallest} to {largest}"
+        )
+        check(
+            "--window",
+            self.window,
+            math.isfinite(sum(self.window)) and self.window[1] > 0,
+            "a level and a positive width",
+        )
+        check("--patch-mpp", self.patch_mpp, 0 < self.patch_mpp < math.inf, "a positive number")
+        check("--max-patches", self.max_patches, self.max_patches >= 1, "at least 1")
+        check("--test-share", self.test_share, 0 <= self.test_share < 1, "at least 0 and under 1")
+        if self.annotated_only and self.cut.annotations is None:
+            raise UsageError("--annotated-only needs --annotations.")
         try:
             re.compile(self.patient_pattern or "")
         except re.error as error:

@@ -10,14 +10,12 @@ from outlens.errors import CaseError
 from outlens.files import atomic
 from outlens.items.base import Canvas, Cut, Item, Maps
 from outlens.items.framing import Frame, frame_plane
-from outlens.items.levels import apply_window, to_levels
+from outlens.items.levels import FAT_HU, deep_range, to_levels, window_range
 from outlens.items.preprocessing import Preprocessing
 from outlens.readers.images import ImageCase, read_image
 from outlens.readers.rasters import Orientation, Raster
 
-_FAT_HU = -50
-_MOST_OF_12_BITS = 4095
-_CLIPPED_SHARE = 0.01
+_NOTED_SHRINKING = 2
 
 
 class ImageCut(Cut):
@@ -29,6 +27,12 @@ class ImageCut(Cut):
         self._orientation = raster.orientation
         pixels, self._frame = frame_plane(np.ascontiguousarray(raster.orientation.upright(plane)), preprocessing)
         self._item = Item(index=0, path=case.path, pixels=pixels)
+        side = max(plane.shape[:2])
+        if preprocessing.tile is not None and side > _NOTED_SHRINKING * preprocessing.tile:
+            self.notes += (
+                f"The image of {side} pixels was shrunk to one patch of {preprocessing.tile}: "
+                "to have it tiled, save it as a tiled 8-bit TIFF.",
+            )
 
     def __len__(self) -> int:
         return 1
@@ -42,21 +46,15 @@ class ImageCut(Cut):
     def _to_eight_bits(self, values: NDArray, preprocessing: Preprocessing) -> NDArray[np.uint8]:
         if (plane := exact_eight_bits(values)) is not None:
             return plane
-        low, high = values.min().item(), values.max().item()
-        if preprocessing.window is not None and low <= _FAT_HU:
-            return apply_window(values, preprocessing.window)
-        if preprocessing.value_range is None:
-            return to_levels(values, *_evident_range(values, low, high))
-        bottom, top = preprocessing.value_range
-        clipped = np.mean((values < bottom) | (values > top)) if low < bottom or high > top else 0.0
-        if clipped > 0.5:
+        if preprocessing.window is not None and values.min() <= FAT_HU:
+            return to_levels(values, *window_range(preprocessing.window))
+        span, self.notes = deep_range(values, preprocessing.value_range)
+        if preprocessing.window is not None and preprocessing.value_range is None and 255 < span[1] < 65535:
             raise CaseError(
-                f"The image's values run from {low:g} to {high:g}, mostly outside the {bottom:g} to {top:g} "
-                "of the model's training images."
+                f"The image's values run from {values.min():g} to {values.max():g}, as if a CT's were shifted by an "
+                "unknown amount: give it in Hounsfield units, or windowed to 8 bits."
             )
-        if clipped > _CLIPPED_SHARE:
-            self.notes = (f"{clipped:.0%} of its values lie outside the model's range, {bottom:g} to {top:g}.",)
-        return to_levels(values, bottom, top)
+        return to_levels(values, *span)
 
 
 class ImageCanvas(Canvas):
@@ -81,30 +79,6 @@ def exact_eight_bits(values: NDArray) -> NDArray[np.uint8] | None:
     if values.dtype == np.uint16 and not (values % 257).any():
         return (values // 257).astype(np.uint8)
     return None
-
-
-def _evident_range(values: NDArray, low: float, high: float) -> tuple[float, float]:
-    """Black and white for a model that stores none, where only one reading makes sense."""
-    if values.dtype == np.uint16:
-        if high > _MOST_OF_12_BITS:
-            return 0, 65535
-        raise CaseError(
-            f"The image is 16-bit but its values reach only {high:g}, so it may hold 8, 10 or 12 bits: "
-            "save it as 8-bit or stretched over 16 bits, or fit on images like it."
-        )
-    if values.dtype.kind == "f" and low >= 0 and high <= 1:
-        return 0, 1
-    if low >= 0 and high <= 255 and not (values % 1).any():
-        return 0, 255
-    if low <= _FAT_HU:
-        raise CaseError(
-            f"The image's values ({low:g} to {high:g}) look like Hounsfield units, "
-            "but the model was fitted without --window."
-        )
-    raise CaseError(
-        f"The image's {values.dtype} values run from {low:g} to {high:g}, so its black and white are unknown: "
-        "give it as 8-bit, or as floats from 0 to 1."
-    )
 
 
 def _on_background(plane: NDArray[np.uint8], raster: Raster, preprocessing: Preprocessing) -> NDArray[np.uint8]:

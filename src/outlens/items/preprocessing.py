@@ -14,7 +14,7 @@ class Preprocessing:
         mpp: Microns per pixel of the training patches, at their own size.
         tile: The side of those patches, so that a slide's tile spans `tile * mpp` microns. None means `size`.
         value_range: The values that become 0 and 255 in input that is neither 8-bit nor in Hounsfield units.
-            None means the whole range of its type.
+            None leaves it to each case, as `levels.deep_range` decides.
         modality: The DICOM modality of the training scans, where they had one.
         framing: `field` keeps the whole field of view. `body` keeps the box around the body and blanks the couch.
     """

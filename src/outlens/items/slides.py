@@ -91,6 +91,11 @@ class SlideCut(Cut):
         grid = Grid.covering(self._slide.bounds, self.side)
         if len(grid.lefts) * len(grid.tops) > MAX_GRID_TILES:
             raise CaseError(f"The slide would span more than the limit of {MAX_GRID_TILES:,} tiles: check --mpp.")
+        if max(self.shape) < self.side:
+            self.notes += ("The slide is smaller than one tile, and was padded with white.",)
+        left, top = self._slide.bounds[:2]
+        if left or top:
+            self.notes += (f"Regions count from level 0's corner, not from the scanned area's at ({left}, {top}).",)
         selection = None
         if options.annotations is not None:
             from outlens.items.slides_regions import Selection
@@ -99,7 +104,8 @@ class SlideCut(Cut):
             self.notes += selection.notes
         stat = Path(self._slide.file).stat()
         self._tissue = _tissue(self._slide.file, (stat.st_ino, stat.st_size, stat.st_ctime_ns), self.side)
-        rows, columns = np.nonzero(self._tissue.mask)
+        # A slide of one tile has no glass to be told from, and is judged whatever it shows, as a loose image is.
+        rows, columns = np.nonzero(self._tissue.mask | (self._tissue.mask.size == 1))
         corners = np.stack([grid.lefts[columns], grid.tops[rows]], axis=1)
         if not len(corners):
             raise CaseError("No tissue was found on the slide, so there is nothing to judge.")

@@ -53,7 +53,15 @@ def find_annotations(case: Case, source: Path) -> Path | None:
     """The file that was given, or the one in a folder that is named after the slide."""
     if source.is_file():
         return source
-    matches = [file for file in annotation_files(source) if names_slide(file, Path(case.path))]
+    slide = Path(case.path).absolute()
+    matches = [file for file in annotation_files(source) if names_slide(file, slide)]
+    # The regions p2/he.xml are not those of the slide p1/he.svs, if there is a slide p2/he.svs.
+    matches = [
+        file
+        for file in matches
+        if file.absolute().parent.name == slide.parent.name
+        or not (slide.parent.parent / file.absolute().parent.name / slide.name).exists()
+    ]
     if len(matches) > 1:
         raise CaseError(f"Both {matches[0]} and {matches[1]} are named after the slide: keep one.")
     return matches[0] if matches else None

@@ -12,6 +12,7 @@ import numpy as np
 from outlens.errors import CaseError
 from outlens.items.cache import unusable
 from outlens.items.images import exact_eight_bits
+from outlens.items.levels import BIT_DEPTHS
 from outlens.readers.cases import BrokenCase, Case, Kind
 from outlens.readers.images import ImageCase, read_image
 from outlens.readers.slides import Slide
@@ -96,7 +97,7 @@ def _glance_at_volume(case: VolumeCase) -> _Glance:
 
     sample = sample_values(case)
     hounsfield = is_hounsfield(case, sample)
-    deep = not hounsfield and not case.eight_bit and sample.size > 0
+    deep = not hounsfield and case.full_range is None and sample.size > 0
     return _Glance(
         side=max(case.grid.shape[1:]),
         modality=case.modality,
@@ -118,7 +119,7 @@ def _glance_at_image(case: ImageCase) -> _Glance:
 
 def _covering_range(low: float, high: float) -> tuple[float, float]:
     """The usual range that the values fill a good part of, else their own with room for those not sampled."""
-    usual = [(0, 1), (-1, 1), *((0, 2**bits - 1) for bits in (8, 10, 12, 14, 16))]
+    usual = [(0, 1), (-1, 1), *((0, 2**bits - 1) for bits in BIT_DEPTHS)]
     for bottom, top in usual:
         if bottom <= low and high <= top and high - low >= (top - bottom) / 5:
             return float(bottom), float(top)

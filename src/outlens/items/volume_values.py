@@ -4,18 +4,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from outlens.errors import CaseError
+from outlens.items.levels import deep_range, to_levels, window_range
 from outlens.items.preprocessing import Preprocessing
-from outlens.readers.volume import Plane, VolumeCase
+from outlens.readers.volume import RADIOGRAPHS, Plane, VolumeCase
 
 SAMPLE_VOXELS = 2**18
 
-_RADIOGRAPHS = {"CR", "DX", "RG"}
 _NEEDS_WINDOW = "The scan is a CT in Hounsfield units, and the model has no window: fit it with --window LEVEL WIDTH."
 
 Sample = NDArray[np.float32]
 
 
-def sample_plane(plane: Plane, case: VolumeCase) -> Sample:
+def _sample_plane(plane: Plane, case: VolumeCase) -> Sample:
     """A plane's share of the case's sample, without padding."""
     stride = int(np.sqrt(np.prod(case.grid.shape) / SAMPLE_VOXELS)) + 1
     values = plane[::stride, ::stride]
@@ -24,7 +24,7 @@ def sample_plane(plane: Plane, case: VolumeCase) -> Sample:
 
 def sample_values(case: VolumeCase) -> Sample:
     """Values from all over the volume, as they would be displayed, without padding."""
-    return np.concatenate([sample_plane(plane, case) for plane in case.planes(display=True)])
+    return np.concatenate([_sample_plane(plane, case) for plane in case.planes(display=True)])
 
 
 def is_hounsfield(case: VolumeCase, sample: Sample) -> bool:
@@ -34,36 +34,45 @@ def is_hounsfield(case: VolumeCase, sample: Sample) -> bool:
     return case.modality == "CT" or _share(sample, -1100, -900) > 0.05
 
 
-def display_range(case: VolumeCase, preprocessing: Preprocessing) -> tuple[float, float]:
-    """The values that become 0 and 255. Refuses a case whose header shows that the model cannot judge it."""
+def read_levels(case: VolumeCase, preprocessing: Preprocessing) -> tuple[NDArray[np.uint8], tuple[str, ...]]:
+    """The scan in 256 levels on its own grid, and any notes. Refuses one that cannot be what the model expects."""
+    _check_kind(case, preprocessing)
+    notes: tuple[str, ...] = ()
+    span = case.full_range or (preprocessing.window and window_range(preprocessing.window))
+    if span is None:
+        sample = _not_empty(sample_values(case))
+        if is_hounsfield(case, sample):
+            raise CaseError(_NEEDS_WINDOW)
+        span, notes = deep_range(sample, preprocessing.value_range)
+    try:
+        levels, samples = np.empty(case.grid.shape, np.uint8), []
+    except MemoryError:
+        raise CaseError(f"There is not enough memory for the scan's {np.prod(case.grid.shape):,} voxels.") from None
+    for index, plane in enumerate(case.planes(display=True)):
+        samples.append(_sample_plane(plane, case))
+        levels[index] = to_levels(plane, *span)
+    sample = _not_empty(np.concatenate(samples))
+    # A windowed CT has something bright, which a mask's labels seldom are.
+    if preprocessing.window and case.eight_bit and sample.max() > 127:
+        notes = ("The scan is 8-bit, so it is taken as already windowed.",)
+    elif preprocessing.window and (cause := _not_hounsfield(case, sample)):
+        raise CaseError(f"The model needs a CT in Hounsfield units, and {cause}.")
+    return levels, notes
+
+
+def _check_kind(case: VolumeCase, preprocessing: Preprocessing) -> None:
     if preprocessing.channels != 1 or preprocessing.mpp is not None:
         fitted_on = "slide patches" if preprocessing.mpp is not None else "colour images"
         raise CaseError(f"This is a grey scan, and the model was fitted on {fitted_on}.")
     expected = "CT" if preprocessing.window else preprocessing.modality
-    if case.modality and expected and case.modality != expected and not {case.modality, expected} <= _RADIOGRAPHS:
+    if case.modality and expected and case.modality != expected and not {case.modality, expected} <= RADIOGRAPHS:
         raise CaseError(f"The scan's modality is {case.modality}, and the model was fitted on {expected}.")
-    if preprocessing.window:
-        level, width = preprocessing.window
-        return level - width / 2, level + width / 2
-    if case.eight_bit:
-        return 0.0, 255.0
-    return preprocessing.value_range or case.type_range or (0.0, 1.0)
 
 
-def check_values(case: VolumeCase, sample: Sample, preprocessing: Preprocessing) -> None:
-    """Refuse values that cannot be what the model was fitted on."""
+def _not_empty(sample: Sample) -> Sample:
     if not sample.size:
         raise CaseError("The scan holds nothing but padding.")
-    if preprocessing.window:
-        if cause := _not_hounsfield(case, sample):
-            raise CaseError(f"The model needs a CT in Hounsfield units, and {cause}.")
-    elif is_hounsfield(case, sample):
-        raise CaseError(_NEEDS_WINDOW)
-    elif not (preprocessing.value_range or case.type_range) and (sample.min() < 0 or sample.max() > 1):
-        raise CaseError(
-            f"The scan's values run from {sample.min():.4g} to {sample.max():.4g}, and a model fitted on 8-bit "
-            "images cannot tell which are black and white: scale them to 0..1, or fit on scans like this one."
-        )
+    return sample
 
 
 def _not_hounsfield(case: VolumeCase, sample: Sample) -> str:
@@ -76,7 +85,7 @@ def _not_hounsfield(case: VolumeCase, sample: Sample) -> str:
     if -20 < low < 0 and high < 50 and sample.std() < 5:
         return f"{span}, as if normalised to z-scores"
     if low >= 0 and high <= 255 and (not tagged or _share(sample, 0, 0) > 0.05):
-        return f"{span}, as if already windowed"
+        return f"{span}, as if already windowed or a mask"
     # The lowest value is left out, since it may be padding that no tag declares.
     inner = sample[sample > low]
     # Soft tissue lies near 0. Bone can be near 1,000, but does not fill much of a field with no air in it.

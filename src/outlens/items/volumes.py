@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 from outlens.errors import CaseError
 from outlens.items.base import Canvas, Cut, CutOptions, Item, Pixels
 from outlens.items.framing import Frame, frame_plane, resize
-from outlens.items.levels import to_levels
 from outlens.items.preprocessing import Preprocessing
 from outlens.items.volume_layout import Layout
 from outlens.items.volume_maps import VolumeCanvas
-from outlens.items.volume_values import check_values, display_range, sample_plane
+from outlens.items.volume_values import read_levels
 from outlens.readers.geometry import check_size
 from outlens.readers.masks.matching import find_organ
 from outlens.readers.masks.organ import Organ
@@ -25,14 +24,14 @@ class VolumeCut(Cut):
     def __init__(self, case: VolumeCase, preprocessing: Preprocessing, options: CutOptions) -> None:
         self._case = case
         self._preprocessing = preprocessing
-        black, white = display_range(case, preprocessing)
         self._layout = layout = Layout(case.grid)
         if layout.lone and preprocessing.window:
             raise CaseError(f"The scan is a single {layout.plane} plane, and the model judges axial slices.")
         layout.check_reslicing()
         check_size(1, *layout.square_shape)
-        self.notes = layout.notes()
-        self._slices = layout.axial(self._read(black, white))
+        levels, notes = read_levels(case, preprocessing)
+        self.notes = layout.notes() + notes
+        self._slices = layout.axial(levels)
         self._frames: dict[int, Frame] = {}
         self._in_mask: NDArray[np.bool_] | None = None
         if options.masks is not None:
@@ -56,15 +55,6 @@ class VolumeCut(Cut):
 
     def canvas(self) -> Canvas:
         return VolumeCanvas(self._case, self._layout, self._frame_of)
-
-    def _read(self, black: float, white: float) -> NDArray[np.uint8]:
-        stored = np.empty(self._case.grid.shape, np.uint8)
-        samples = []
-        for index, plane in enumerate(self._case.planes(display=True)):
-            samples.append(sample_plane(plane, self._case))
-            stored[index] = to_levels(plane, black, white)
-        check_values(self._case, np.concatenate(samples), self._preprocessing)
-        return stored
 
     def _cut(self, index: int) -> Pixels:
         plane = resize(np.ascontiguousarray(self._slices[index]), *self._layout.square_shape)

@@ -16,6 +16,8 @@ from outlens.errors import CaseError, UsageError
 ANNOTATION_SUFFIXES = (".xml", ".geojson", ".json")
 MAX_FILE_BYTES = 64 << 20
 MAX_COORDINATE = 1e8
+MAX_TANGLE = 300
+"""How many times its own extent an outline that crosses itself may be long. Mending takes time for each crossing."""
 
 _Ring = list[tuple[float, float]]
 
@@ -121,6 +123,8 @@ def _polygon(rings: list[_Ring]) -> shapely.Geometry:
     if not rings or len(rings[0]) < 3:
         return shapely.Polygon()
     polygon = shapely.Polygon(rings[0], [hole for hole in rings[1:] if len(hole) >= 3])
+    if polygon.length > MAX_TANGLE * math.dist(polygon.bounds[:2], polygon.bounds[2:]) and not polygon.is_valid:
+        raise ValueError(f"an outline crosses itself and is over {MAX_TANGLE} times as long as its extent")
     return shapely.make_valid(polygon, method="structure", keep_collapsed=False)
 
 

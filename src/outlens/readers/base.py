@@ -13,7 +13,7 @@ HEAD_BYTES = 512
 
 AnyCase = TypeVar("AnyCase", bound=Case)
 
-_SUFFIX = re.compile(r"(?<=.)\.[a-z][a-z0-9]{0,7}(\.gz)?$", re.IGNORECASE | re.ASCII)
+_SUFFIX = re.compile(r"(?<=.)\.([a-z][a-z0-9]{0,7}|7z)(\.gz)?$", re.IGNORECASE | re.ASCII)
 
 
 def split_suffix(name: str) -> tuple[str, str]:

@@ -44,7 +44,7 @@ def discover(
             *read_sources(list(sources.values()), progress),
         ]
         if masks is not None:
-            found = _without_masks(found, masks, paths)
+            found = _without_masks(found, masks.resolve())
         cases = _in_order([entry for entry in found if isinstance(entry, Case)], sources)
         for number, array in enumerate(entry for entry in inputs if isinstance(entry, np.ndarray)):
             cases.extend(images.array_cases(array, name=f"array-{number}"))
@@ -73,15 +73,10 @@ def _identify(cases: list[Case], sources: dict[str, Source]) -> tuple[Case, ...]
     return tuple(identified)
 
 
-def _without_masks(found: list[Case | Skipped], masks: Path, inputs: list[str | Path]) -> list[Case | Skipped]:
-    place = masks.resolve()
-    # Where scans and masks share a folder, only their values tell them apart.
-    shared = any(Path(path).resolve().is_relative_to(place) for path in inputs)
-
+def _without_masks(found: list[Case | Skipped], place: Path) -> list[Case | Skipped]:
     def is_mask(case: Case) -> bool:
-        if not case.files or not _lies_in(Path(case.files[0]), place):
-            return False
-        return place.is_file() or not shared or (isinstance(case, VolumeCase) and case.holds_labels())
+        # Scans may lie among the masks, and only their values tell them apart.
+        return isinstance(case, VolumeCase) and _lies_in(Path(case.files[0]), place) and case.holds_labels()
 
     return [Skipped(entry.path, "a mask") if isinstance(entry, Case) and is_mask(entry) else entry for entry in found]
 

@@ -13,10 +13,12 @@ from outlens.readers.cases import Case, Skipped
 READERS: tuple[Reader, ...] = (dicom, nifti, nrrd, slides, images)
 
 UNSUPPORTED_SUFFIXES = frozenset(
-    ".avif .czi .dng .exr .gif .hdr .heic .heif .ims .isyntax .j2k .jp2 .jxl .lif .mgh .mgz .mha .mhd .mnc "  # noqa: SIM905
-    ".nd2 .npy .npz .oir .par .pbm .pgm .ppm .psd .tga .vsi".split()
+    ".avi .avif .czi .dng .exr .gif .gipl .h5 .hdf5 .hdr .heic .heif .ims .isyntax .j2k .jp2 .jxl .lif .mgh .mgz "  # noqa: SIM905
+    ".mha .mhd .mnc .mov .mp4 .nd2 .npy .npz .oir .par .pbm .pgm .ppm .psd .tga .vms .vmu .vsi .vtk".split()
 )
-UNSUPPORTED_ARCHIVES = frozenset({".7z", ".rar", ".tar", ".tar.gz", ".tgz", ".dcm.gz"})
+UNSUPPORTED_ARCHIVES = (".7z", ".bz2", ".gz", ".iso", ".rar", ".tar", ".tgz", ".xz", ".zst")
+# `.raw.gz` is the data of an NRRD header, and is read with it.
+_PACKED_CLUTTER = frozenset({".csv.gz", ".json.gz", ".log.gz", ".raw.gz", ".tsv.gz", ".txt.gz", ".xml.gz"})
 
 
 class _Watched(list[Source]):
@@ -63,7 +65,7 @@ def _likeness(source: Source) -> tuple[str, str]:
 def _unclaimed(source: Source) -> Case | Skipped:
     if source.suffix in UNSUPPORTED_SUFFIXES:
         return source.broken(f"{source.suffix} files are not read: convert it to PNG, TIFF, NIfTI, NRRD or DICOM.")
-    if source.suffix in UNSUPPORTED_ARCHIVES:
+    if source.suffix.endswith(UNSUPPORTED_ARCHIVES) and source.suffix not in _PACKED_CLUTTER:
         return source.broken(f"{source.suffix} archives are not read: unpack it, or use a zip.")
     if source.error and source.suffix in ("", ".zip"):
         return source.broken(source.error)

@@ -1,6 +1,7 @@
 """Whole slides through OpenSlide: telling them from images, their resolution, and their regions."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,7 @@ MPP_RANGE = (0.02, 10.0)
 
 _CACHE_BYTES = 128 << 20
 _MICRONS = {"inch": 25_400, "centimeter": 10_000}
+_OME_SIZE = re.compile(r'\bPhysicalSize([XY](?:Unit)?)="([^"]*)"')
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,6 +127,7 @@ class Slide:
         self._openslide = require("openslide", extra="slides")
         self._handle = self._open()
         self._properties = dict(self._handle.properties)
+        self._properties |= _ome_resolution(self._properties.get("openslide.comment", ""))
         self.width, self.height = self._handle.dimensions
         if max(self.width, self.height) > MAX_SIDE:
             raise CaseError(f"The slide is {self.width} x {self.height} pixels, over the limit of {MAX_SIDE:,} a side.")
@@ -197,7 +200,8 @@ class Slide:
         return number if math.isfinite(number) else 0.0
 
     def _stated_mpp(self) -> float | None:
-        across, down = self._number("openslide.mpp-x"), self._number("openslide.mpp-y")
+        source = "openslide" if _plausible(self._number("openslide.mpp-x")) else "ome"
+        across, down = self._number(f"{source}.mpp-x"), self._number(f"{source}.mpp-y")
         if not _plausible(across):
             return None
         if _plausible(down) and not math.isclose(across, down, rel_tol=0.05):
@@ -208,6 +212,13 @@ class Slide:
         x, y, width, height = (int(self._number(f"openslide.bounds-{key}")) for key in ("x", "y", "width", "height"))
         left, top, right, bottom = max(x, 0), max(y, 0), min(x + width, self.width), min(y + height, self.height)
         return (left, top, right, bottom) if left < right and top < bottom else (0, 0, self.width, self.height)
+
+
+def _ome_resolution(description: str) -> dict[str, str]:
+    """That of an OME-TIFF's first image, if in microns. OpenSlide reads only TIFF's own tags."""
+    stated = dict(reversed(_OME_SIZE.findall(description)))
+    in_microns = (axis for axis in "XY" if axis in stated and stated.get(f"{axis}Unit", "µm") in ("µm", "&#181;m"))
+    return {f"ome.mpp-{axis.lower()}": stated[axis] for axis in in_microns}
 
 
 def _plausible(mpp: float) -> bool:

@@ -16,6 +16,8 @@ Plane = NDArray[np.float32]
 PADDING = -np.inf
 """What a pixel outside the scanner's field becomes for display."""
 
+RADIOGRAPHS = frozenset({"CR", "DX", "RG"})
+
 
 @dataclass(frozen=True, kw_only=True)
 class VolumeCase(Case):
@@ -37,6 +39,14 @@ class VolumeCase(Case):
     @property
     def eight_bit(self) -> bool:
         return self.type_range == (0, 255)
+
+    @property
+    def full_range(self) -> tuple[float, float] | None:
+        """`type_range` where it runs from black to white: in 8 bits, and in a radiograph that states its depth."""
+        if self.type_range is None:
+            return None
+        shallow = self.type_range[1] - self.type_range[0] < 2**16 - 1
+        return self.type_range if self.eight_bit or (self.modality in RADIOGRAPHS and shallow) else None
 
     def planes(self, *, display: bool = False) -> Iterator[Plane]:
         """The planes of `grid` in order, after slope and intercept. Raises `CaseError` at the first bad one.

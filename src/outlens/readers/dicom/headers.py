@@ -18,7 +18,16 @@ from outlens.readers.naming import patient_key
 _PIXEL_TAGS = (0x7FE00010, 0x7FE00008, 0x7FE00009)
 _LOCALIZERS = {"LOCALIZER", "SCOUT", "TOPOGRAM", "SURVIEW"}
 _SCREENS = {"SCREEN SAVE", "DOSE_INFO", "DOSE REPORT", "CT_SOM5 PROT"}
-_NO_SCAN = {"SEG": "a segmentation", "RTDOSE": "a dose grid", "RTSTRUCT": "a structure set"}
+_NO_SCAN = {
+    "SEG": "a segmentation",
+    "RTDOSE": "a dose grid",
+    "RTSTRUCT": "a structure set",
+    "RTPLAN": "a treatment plan",
+    "SR": "a report",
+    "PR": "a presentation state",
+    "KO": "a selection of images",
+    "REG": "a registration",
+}
 _UNSTATED_MODALITIES = {"", "OT", "SC"}
 
 
@@ -28,6 +37,7 @@ class Frame:
 
     Attributes:
         series: Equal for the frames of one series, also where its UIDs were emptied.
+        captured: Whether it is a secondary capture, as a picture of the console's screen is.
         phases: What may tell the acquisitions of one series apart, the most telling first.
         order: The instance number, then the frame's place in its file.
     """
@@ -36,6 +46,8 @@ class Frame:
     slice: Slice
     series: tuple[str, ...]
     patient: str = field(repr=False)
+    study: str = field(repr=False)
+    captured: bool
     modality: str | None
     frame_of_reference: str
     orientation: tuple[float, ...] | None
@@ -143,6 +155,8 @@ def _frames(source: Source, dataset: Dataset, image_type: set[str]) -> list[Fram
                 ),
                 series=series,
                 patient=patient,
+                study=text(dataset, "StudyInstanceUID"),
+                captured="Secondary Capture" in sop_class(dataset).name,
                 modality=None if modality in _UNSTATED_MODALITIES else modality[:16],
                 frame_of_reference=text(dataset, "FrameOfReferenceUID"),
                 orientation=numbers(groups["PlaneOrientationSequence"], "ImageOrientationPatient", 6),

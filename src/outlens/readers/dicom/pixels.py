@@ -59,7 +59,8 @@ class Slice:
         return min(ends), max(ends)
 
 
-def read_planes(slices: Sequence[Slice], *, display: bool) -> Iterator[Plane]:
+def read_planes(slices: Sequence[Slice], *, padding: bool = False, invert: bool = False) -> Iterator[Plane]:
+    """`padding` marks what lies outside the field, and `invert` turns MONOCHROME1 slices over."""
     dataset_of = lru_cache(maxsize=1)(open_dataset)
     for one in slices:
         try:
@@ -69,7 +70,7 @@ def read_planes(slices: Sequence[Slice], *, display: bool) -> Iterator[Plane]:
         except Exception as error:  # Each decoder has errors of its own.
             fault = error if isinstance(error, CaseError) else "has truncated or damaged pixel data"
             raise CaseError(f"The file {Path(one.path).name} {fault}.") from error
-        yield _values(stored, one, display=display)
+        yield _values(stored, one, padding=padding, invert=invert)
 
 
 def _read_plain(one: Slice) -> NDArray:
@@ -85,16 +86,16 @@ def _read_plain(one: Slice) -> NDArray:
     return stored
 
 
-def _values(stored: NDArray, one: Slice, *, display: bool) -> Plane:
+def _values(stored: NDArray, one: Slice, *, padding: bool, invert: bool) -> Plane:
     if not np.isfinite([one.slope, one.intercept]).all():
         raise CaseError(f"The file {Path(one.path).name} has a rescale slope or intercept that is not a number.")
     values = finite(stored).copy() if one.storage.floating else finite(stored)
     if one.slope != 1:
         values *= one.slope
     values += one.intercept
-    if display and one.storage.inverted:
+    if invert and one.storage.inverted:
         values = np.float32(sum(one.type_range)) - values
-    if display and one.storage.padding:
+    if padding and one.storage.padding:
         padded = (stored >= one.storage.padding[0]) & (stored <= one.storage.padding[1])
         # True padding reaches a corner. Some files name a value, such as 0, that only tissue has.
         if padded[[0, 0, -1, -1], [0, -1, 0, -1]].any():

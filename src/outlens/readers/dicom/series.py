@@ -24,13 +24,22 @@ class DicomCase(VolumeCase):
     slices: tuple[Slice, ...] = field(repr=False)
 
     def planes(self, *, display: bool = False) -> Iterator[Plane]:
-        return read_planes(self.slices, display=display)
+        return read_planes(self.slices, padding=display, invert=display and not self._inverted_in_name_only())
 
     def path_of(self, plane: int) -> str:
         return self.slices[plane].path
 
     def holds_labels(self) -> bool:
         return False
+
+    def _inverted_in_name_only(self) -> bool:
+        """Whether a MONOCHROME1 CT is in Hounsfield units as it stands. Some writers turn its values over too."""
+        middle = self.slices[len(self.slices) // 2]
+        if self.modality != "CT" or self.eight_bit or not middle.storage.inverted:
+            return False
+        (kept,), (turned,) = (read_planes([middle], invert=invert) for invert in (False, True))
+        air, soft_tissue = -1100, 200
+        return bool(((kept > air) & (kept < soft_tissue)).sum() > ((turned > air) & (turned < soft_tissue)).sum())
 
 
 def find_series(sources: Sequence[Source]) -> Iterator[Case | Skipped]:
@@ -39,7 +48,7 @@ def find_series(sources: Sequence[Source]) -> Iterator[Case | Skipped]:
     for parts in grouped((header for header in headers if isinstance(header, SlidePart)), lambda part: part.series):
         yield replace(slides.dicom_slide([part.source for part in parts]), patient=parts[0].patient)
 
-    found = list(find_stacks(frame for header in headers if isinstance(header, list) for frame in header))
+    found = list(find_stacks([frame for header in headers if isinstance(header, list) for frame in header]))
     yield from (entry for entry in found if isinstance(entry, Skipped))
     stacks = [entry for entry in found if isinstance(entry, list)]
     in_folder: dict[Path, list[int]] = defaultdict(list)

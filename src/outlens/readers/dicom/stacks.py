@@ -27,8 +27,11 @@ def grouped(things: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(groups.values())
 
 
-def find_stacks(frames: Iterable[Frame]) -> Iterator[Stack | Skipped]:
-    for series in grouped(frames, _series_key):
+def find_stacks(frames: list[Frame]) -> Iterator[Stack | Skipped]:
+    scanned = {frame.study for frame in frames if frame.study and is_placed(frame) and is_sliced(frame)}
+    screens = {f.source.path for f in frames if f.captured and not is_placed(f) and f.study in scanned}
+    yield from (Skipped(path, "a screen capture, not a scan") for path in sorted(screens))
+    for series in grouped((frame for frame in frames if frame.source.path not in screens), _series_key):
         for parallel in _by_orientation(series):
             yield from _split(sorted(parallel, key=lambda frame: frame.order))
 

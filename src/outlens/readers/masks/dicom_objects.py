@@ -9,6 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 from pydicom import Dataset
+from pydicom.dataelem import RawDataElement
 
 from outlens.errors import CaseError
 from outlens.readers.dicom.codecs import decode_frame
@@ -74,8 +75,11 @@ class StructureSet(DicomMask):
     def organ(self, label: str | None, target: Grid) -> Organ:
         chosen = self.choose(label, set(self.label_names()))
         with self._dataset() as dataset:
-            # The observations come last in the file, and pydicom reads a truncated sequence without complaint.
-            if "RTROIObservationsSequence" not in dataset:
+            # pydicom reads a truncated sequence of a stated length without complaint.
+            contours = dataset.get_item("ROIContourSequence")
+            if contours is None or (
+                isinstance(contours, RawDataElement) and len(contours.value or b"") < contours.length
+            ):
                 raise CaseError(f"The mask {self.name} is truncated.")
             regions = [_outlines(roi) for roi in dataset.ROIContourSequence if roi.ReferencedROINumber in chosen]
         outlines = [outline for region in regions for outline in region]

@@ -1,5 +1,6 @@
 """Which of the masks belongs to a scan: by DICOM reference, else by name, else by position."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -41,7 +42,7 @@ def find_organ(case: VolumeCase, place: Path, label: str | None) -> tuple[Organ,
     own_file = Path(case.files[0]).resolve()
     masks = [mask for mask in _masks_at(place) if Path(mask.file).resolve() != own_file]
     if not masks:
-        raise CaseError("There is no NIfTI, NRRD, DICOM SEG or RTSTRUCT mask at --masks.")
+        raise CaseError("There is no NIfTI, NRRD, DICOM SEG or RTSTRUCT mask at --masks, where zips are not opened.")
     tests: tuple[Callable[[Mask], bool], ...] = (
         lambda mask: _refers_to(mask, case),
         lambda mask: _shares_frame(mask, case),
@@ -64,17 +65,23 @@ def find_organ(case: VolumeCase, place: Path, label: str | None) -> tuple[Organ,
 
 
 def _masks_at(place: Path) -> list[Mask]:
-    masks = []
-    for source in walk([place], None):
-        if isinstance(source, Source):
-            changed = 0 if source.error else Path(source.file).stat().st_mtime_ns
-            masks.append(_read(source, changed))
-    return [mask for mask in masks if mask]
+    listing = tuple((folder, tuple(names)) for folder, _, names in os.walk(place.absolute()))
+    sources = _mask_files(place, listing) if listing else walk([place], None)
+    return [mask for source in sources if isinstance(source, Source) and (mask := _read_latest(source))]
+
+
+@lru_cache(maxsize=1)
+def _mask_files(place: Path, listing: object) -> list[Source]:
+    """Remembered while the same files are there: each case asks, and the masks may lie among a whole export."""
+    return [source for source in walk([place], None) if isinstance(source, Source) and _read_latest(source)]
+
+
+def _read_latest(source: Source) -> Mask | None:
+    return _read(source, 0 if source.error else Path(source.file).stat().st_mtime_ns)
 
 
 @lru_cache(maxsize=2**16)
 def _read(source: Source, changed: int) -> Mask | None:
-    """Cached by the time of the file's last change, since each case asks about every file."""
     below = source.parts[1:] or source.parts
     fields: dict[str, Any] = {"name": "/".join(below), "parts": (*below[:-1], split_suffix(below[-1])[0])}
     if dicom.claims(source):

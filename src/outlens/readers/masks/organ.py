@@ -73,7 +73,7 @@ class Mask(ABC):
     def choose(self, label: str | None, present: Collection[int]) -> set[int]:
         """The values that `label` means: values or names, with commas between. `present` are those in the mask."""
         names = self.label_names()
-        if label is None or (len(present) <= 1 and self.is_named(label)):
+        if label is None or not present or (len(present) == 1 and self.is_named(label)):
             if len(present) > 1:
                 raise CaseError(
                     f"The mask {self.name} holds several labels: choose with --label from {_list(present, names)}."
@@ -84,7 +84,7 @@ class Mask(ABC):
             values = {int(wanted)} if wanted.strip().isdecimal() else named(wanted, names)
             if not values:
                 raise CaseError(
-                    f"The mask {self.name} has no label named {wanted!r}: it holds {_list(present, names) or 'none'}."
+                    f"The mask {self.name} has no label named {wanted!r}: it holds {_list(present, names)}."
                 )
             chosen |= values
         return chosen
