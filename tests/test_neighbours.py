@@ -1,6 +1,5 @@
 import pytest
 import torch
-from torch.nn import functional
 
 from outlens.scores.learned import neighbours
 from outlens.scores.learned.neighbours import Neighbours, Search
@@ -31,15 +30,18 @@ def brute_force(queries, bank, count):
 
 
 @pytest.mark.parametrize(
-    "design", [{"neighbours": 1}, {"neighbours": 3, "axes": LENGTH}, {"neighbours": 3, "by_angle": True}]
+    "design", [{"neighbours": 1}, {"neighbours": 3, "axes": LENGTH}, {"neighbours": 3, "relative": True}]
 )
 def test_distances_are_those_of_a_brute_force_search(design, monkeypatch):
     monkeypatch.setitem(neighbours._DISTANCES_AT_ONCE, "cpu", 1000)
     normal, new = descriptors_of(10), descriptors_of(3, seed=1)
     found = search(learned(normal, torch.arange(10), **design)[0], new)
-    if design.get("by_angle"):
-        normal, new = (functional.normalize(part - normal.mean((0, 1, 2)), dim=-1) for part in (normal, new))
-    torch.testing.assert_close(found.flatten(), brute_force(new, normal, design["neighbours"]), atol=1e-4, rtol=1e-4)
+    expected = brute_force(new, normal, design["neighbours"])
+    if design.get("relative"):
+        bank = normal.flatten(0, 2)
+        nearest = torch.cdist(new.flatten(0, 2), bank).argsort(1)[:, : design["neighbours"]]
+        expected /= (bank - bank.mean(0)).norm(dim=1)[nearest].mean(1)
+    torch.testing.assert_close(found.flatten(), expected, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("patient", [torch.arange(70) % 7, (torch.arange(70) > 0).long()], ids=["seven", "two"])

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from outlens.scores.backbone import Backbone
 from outlens.scores.base import Comparison
@@ -28,7 +27,8 @@ class Search:
         axes: How many principal axes are kept. None keeps the descriptors whole.
         bank: The most normal descriptors that a region keeps.
         balanced: Give the backbone's two scales the same variance, before the axes are found.
-        by_angle: Compare directions from the normals' mean, so that bland and busy places weigh the same.
+        relative: Divide by the neighbours' distance from the normals' mean. Normals lie sparser further out, so
+            fat and glass would otherwise outscore an anomaly amid dense tissue.
         top: The share of the places, from the highest, that make the value.
         smoothed: Average neighbouring distances, which favours a broad change over a small one.
     """
@@ -41,7 +41,7 @@ class Search:
     bank: int = 4096
     neighbours: int
     balanced: bool = False
-    by_angle: bool = False
+    relative: bool = False
     top: float = 1.0
     smoothed: bool = False
 
@@ -97,10 +97,8 @@ class Neighbours(LearnedScore):
         return min(self.search.bank, normals * (self.side // self._regions) ** 2)
 
     def _reduce(self, descriptors: Tensor) -> Tensor:
-        reduced = descriptors - self.mean
-        if self.search.axes is not None:
-            reduced = reduced @ self.axes
-        return functional.normalize(reduced, dim=-1) if self.search.by_angle else reduced
+        centred = descriptors - self.mean
+        return centred if self.search.axes is None else centred @ self.axes
 
     def _fill_bank(self, reduced: Tensor, patient: Tensor, rng: torch.Generator) -> Tensor:
         """Returns each entry's patient."""
@@ -124,23 +122,27 @@ class Neighbours(LearnedScore):
         rows = max(1, _DISTANCES_AT_ONCE[reduced.device.type] // self.bank.shape[1])
         found = []
         for region, (bank, asked) in enumerate(zip(self.bank, queries.flatten(0, 1), strict=True)):
-            norms = torch.linalg.vector_norm(bank, dim=1).square()
+            radii = torch.linalg.vector_norm(bank, dim=1)
             for start in range(0, len(asked), rows):
                 part = asked[start : start + rows]
-                squares = torch.addmm(norms, part, bank.T, alpha=-2)
+                squares = torch.addmm(radii.square(), part, bank.T, alpha=-2)
                 if owners is not None and whose is not None:
                     squares.masked_fill_(whose[start : start + rows, None] == owners[region], torch.inf)
-                found.append(self._mean_of_nearest(squares, part))
+                found.append(self._mean_of_nearest(squares, part, radii))
         maps = torch.cat(found).view(regions, regions, batch, step, step)
         maps = maps.permute(2, 0, 3, 1, 4).reshape(batch, 1, self.side, self.side)
         return (smooth(maps) if self.search.smoothed else maps)[:, 0]
 
-    def _mean_of_nearest(self, squares: Tensor, queries: Tensor) -> Tensor:
+    def _mean_of_nearest(self, squares: Tensor, queries: Tensor, radii: Tensor) -> Tensor:
         """`squares` lacks each query's own ‖q‖², which does not change who is nearest."""
         count = min(self.search.neighbours, squares.shape[1])
-        nearest = squares.amin(1, keepdim=True) if count == 1 else squares.topk(count, largest=False, sorted=False)[0]
+        if count == 1 and not self.search.relative:
+            nearest, unit = squares.amin(1, keepdim=True), radii.new_ones(())
+        else:
+            nearest, which = squares.topk(count, largest=False, sorted=False)
+            unit = radii[which].mean(1) + 1e-6 if self.search.relative else radii.new_ones(())
         distances = (nearest + queries.square().sum(1, keepdim=True)).clamp_min(0).sqrt()
-        return distances.masked_fill(distances.isinf(), torch.nan).nanmean(1)
+        return distances.masked_fill(distances.isinf(), torch.nan).nanmean(1) / unit
 
 
 def _principal_axes(centred: Tensor, count: int) -> Tensor:

@@ -25,15 +25,15 @@ SEARCHES = {
         neighbours=3,
     ),
     "appearance": Search(describe=descriptors.local_features, length=_both_widths, bank=8192, neighbours=5),
-    "makeup": Search(describe=descriptors.local_features, length=_both_widths, bank=8192, neighbours=5, by_angle=True),
+    "makeup": Search(describe=descriptors.local_features, length=_both_widths, bank=8192, neighbours=5, relative=True),
     "texture": Search(
         describe=descriptors.stain_free_features,
         length=_both_widths,
         stride=16,
         axes=32,
-        neighbours=20,
+        neighbours=16,
         balanced=True,
-        by_angle=True,
+        relative=True,
     ),
     "spot": Search(describe=descriptors.local_features, length=_both_widths, stride=16, axes=64, neighbours=3, top=0.0),
     "detail": Search(
