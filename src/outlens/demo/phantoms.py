@@ -26,6 +26,8 @@ _ORGANS = np.array(
 _BETWEEN_PATIENTS = np.array([0.006, 0.006, 0.008, 0.008, 3, 3])
 _BETWEEN_SLICES = np.array([0.004, 0.004, 0.006, 0.006, 2, 1])
 _NOISE = 3.0
+# How far the body may be turned in degrees, scaled, and moved across and down as parts of the side.
+_POSES = np.array([5, 0.07, 0.025, 0.05])
 
 
 def patient_slices(patient: int, count: int, side: int) -> Plane:
@@ -35,11 +37,25 @@ def patient_slices(patient: int, count: int, side: int) -> Plane:
     return np.stack([_draw(rng.normal(organs, _BETWEEN_SLICES), side, rng) for _ in range(count)])
 
 
+def posed_slices(patient: int, count: int, side: int) -> Plane:
+    """The same, of a patient who has a size and a way of lying, so that no one image stands for them all."""
+    rng = np.random.default_rng([patient, 1])
+    turn, growth, across, down = rng.uniform(-_POSES, _POSES).tolist()
+    pose = cv2.getRotationMatrix2D((_CANVAS / 2, _CANVAS / 2), turn, 1 + growth)
+    pose[:, 2] += across * _CANVAS, down * _CANVAS
+    posed = (cv2.warpAffine(plane, pose, plane.shape) for plane in patient_slices(patient, count, _CANVAS))
+    return np.stack([_scanned(plane.astype(np.float32), side, rng) for plane in posed])
+
+
 def _draw(organs: NDArray[np.float64], side: int, rng: np.random.Generator) -> Plane:
     canvas = np.zeros((_CANVAS, _CANVAS), np.float32)
     for x, y, across, down, turn, level in organs.tolist():
         size = (2 * max(across, 0.01) * _CANVAS, 2 * max(down, 0.01) * _CANVAS)
         cv2.ellipse(canvas, ((x * _CANVAS, y * _CANVAS), size, turn), (level,), -1)
+    return _scanned(canvas, side, rng)
+
+
+def _scanned(canvas: NDArray[np.float32], side: int, rng: np.random.Generator) -> Plane:
     plane = cv2.resize(canvas, (side, side), interpolation=cv2.INTER_AREA)
     return (plane + (plane > 0) * rng.normal(0, _NOISE, plane.shape)).clip(0, 255).astype(np.uint8)
 
@@ -71,10 +87,12 @@ FAULTS: dict[str, Callable[[Plane], NDArray]] = {
 }
 
 
-def write_patients(folder: Path, patients: range, *, slices: int, side: int) -> Path:
+def write_patients(
+    folder: Path, patients: range, *, slices: int, side: int, draw: Callable[[int, int, int], Plane] = patient_slices
+) -> Path:
     """A sub-folder of PNG files for each patient."""
     for patient in patients:
-        for index, plane in enumerate(patient_slices(patient, slices, side)):
+        for index, plane in enumerate(draw(patient, slices, side)):
             write_plane(folder / f"patient-{patient:02d}" / f"slice-{index:02d}.png", plane)
     return folder
 

@@ -3,7 +3,7 @@
 from itertools import count
 from pathlib import Path
 
-from outlens.demo.phantoms import FAULTS, patient_slices, write_patients, write_plane
+from outlens.demo.phantoms import FAULTS, posed_slices, write_patients, write_plane
 from outlens.fitting.run import fit
 from outlens.outputs.folder import claim
 from outlens.progress import Progress, silent
@@ -15,7 +15,8 @@ from outlens.training.budget import Budget
 BUDGET = Budget(seconds=75)
 NORMAL_PREFIX = "normal-"
 
-_SIDE, _PATIENTS, _SLICES, _NEW_NORMALS = 64, 40, 12, 20
+# Among a few new normals, chance alone can put the share of false alarms far from the promised one.
+_SIDE, _PATIENTS, _SLICES, _NEW_NORMALS = 64, 150, 4, 100
 
 
 def run_demo(folder: Path, progress: Progress = silent, *, device: str = "auto", overwrite: bool = False) -> Result:
@@ -24,7 +25,7 @@ def run_demo(folder: Path, progress: Progress = silent, *, device: str = "auto",
     with claim(
         images, command="demo", settings={}, outputs=["normal", "new"], replace_finished=True, overwrite=overwrite
     ):
-        write_patients(images / "normal", range(_PATIENTS), slices=_SLICES, side=_SIDE)
+        write_patients(images / "normal", range(_PATIENTS), slices=_SLICES, side=_SIDE, draw=posed_slices)
         _write_new(images / "new")
     options = FitOptions(budget=BUDGET, device=device)
     model = fit(images / "normal", folder / "model", options, progress, overwrite=overwrite)
@@ -33,7 +34,7 @@ def run_demo(folder: Path, progress: Progress = silent, *, device: str = "auto",
 
 def _write_new(folder: Path) -> None:
     """One slice each of patients that the fit never saw."""
-    planes = (patient_slices(patient, 1, _SIDE)[0] for patient in count(_PATIENTS))
+    planes = (posed_slices(patient, 1, _SIDE)[0] for patient in count(_PATIENTS))
     for number in range(_NEW_NORMALS):
         write_plane(folder / f"{NORMAL_PREFIX}{number:02d}.png", next(planes))
     for name, draw_fault in FAULTS.items():
