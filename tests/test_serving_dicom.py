@@ -12,9 +12,11 @@ from pydicom import uid
 from pynetdicom import AE, evt
 
 from outlens.errors import UsageError
+from outlens.items.preprocessing import Preprocessing
 from outlens.serving.dicom import inbox, listener, retries, worker
 from outlens.serving.dicom.records import Record, Records
 from outlens.serving.options import Caller, Destination
+from tests.support.isolation import is_isolated, rerun_isolated
 from tests.support.scoring import read_table
 from tests.support.serving import (
     LOOPBACK,
@@ -27,6 +29,7 @@ from tests.support.serving import (
     facts,
     free_port,
     orthanc,
+    slide_dataset,
     storescu,
     wait_for,
 )
@@ -61,7 +64,10 @@ def regions(folder, images):
     return segmentation.get_pixels_by_source_instance(instances, assert_missing_frames_are_empty=True)[..., 0]
 
 
-def test_from_storescu_to_orthanc_which_starts_late(tmp_path, caplog):
+def test_from_storescu_to_orthanc_which_starts_late(tmp_path, caplog, request):
+    if not is_isolated():
+        rerun_isolated(request)
+        return
     caplog.set_level(logging.DEBUG)
     images, port = scan(spots=[2, 3]), free_port()
     compress(images[0], uid.JPEGLosslessSV1, lossless_jpeg)
@@ -170,6 +176,49 @@ def test_an_association_holds_back_only_the_series_that_it_is_sending(node):
     (cut,) = [folder / "sr.dcm" for folder in node.settle() if folder != whole.parent]
     assert [pydicom.dcmread(file).CompletionFlag for file in (whole, cut)] == ["COMPLETE", "PARTIAL"]
     assert "broken off" in facts(cut)["Comment"][0]
+
+
+@pytest.mark.parametrize(("spots", "verdict", "flagged"), [((), "Not judged", ""), ([1], "Flagged", "true")])
+def test_a_broken_off_series_can_be_flagged_but_not_passed(node, spots, verdict, flagged):
+    images = scan(spots=spots)
+    association = node.associate(images)
+    for image in images[:3]:
+        association.send_c_store(image)
+    association.abort()
+    (folder,) = node.settle()
+    (row,) = read_table(folder / "cases.csv")
+    assert (facts(folder / "sr.dcm")["Verdict"][0], row["flagged"]) == (verdict, flagged)
+    node.send(images)
+    node.settle()
+    assert read_table(folder / "cases.csv")[0]["flagged"] == (flagged or "false")
+
+
+def test_a_sender_that_leaves_its_association_open_gets_a_verdict(tmp_path, monkeypatch):
+    monkeypatch.setattr(listener, "IDLE_SECONDS", 1.5)
+    with dicom_server(darkness_model(), tmp_path) as node:
+        (image,) = scan(1)
+        assert node.associate([image]).send_c_store(image).Status == 0
+        assert facts(node.settle()[0] / "sr.dcm")["Verdict"][0] == "Not flagged"
+
+
+def test_deflated_images_are_judged_as_any_others(node):
+    images = scan(spots=[2])
+    for image in images:
+        image.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
+    assert node.send(images) == [0] * 6
+    assert facts(node.settle()[0] / "sr.dcm")["Flagged slice"] == [images[2].SOPInstanceUID]
+
+
+def test_a_slide_gets_a_report_and_its_regions(tmp_path):
+    model, pixels = darkness_model(), np.full((64, 64, 3), (220, 140, 190), np.uint8)
+    model.preprocessing = Preprocessing(size=16, channels=3, mpp=1.0)
+    pixels[20:28, 20:28] = (90, 0, 60)
+    with dicom_server(model, tmp_path) as node:
+        assert node.send([slide_dataset(pixels)]) == [0]
+        (folder,) = node.settle()
+    said = facts(folder / "sr.dcm")
+    assert (said["Verdict"][0], said["Slices or tiles flagged"]) == ("Flagged", [1])
+    assert list(folder.glob("maps/*.geojson")) and dciodvfy_errors(folder / "sr.dcm") == []
 
 
 def test_a_series_that_cannot_be_judged_gets_a_report_that_says_so(node):

@@ -20,8 +20,10 @@ from outlens.items.preprocessing import Preprocessing
 from outlens.serving.options import DicomOptions, ServeOptions
 from outlens.serving.server import serve
 from outlens.storage.model_folder import save_model
+from tests.support.isolation import is_isolated
 from tests.support.models import tiny_model
 from tests.support.scoring import DarknessModel
+from tests.support.volumes import item, slice_datasets
 
 LOOPBACK = "127.0.0.1"
 PATIENT = {"patient": "ID-4711", "PatientName": "Müller^Zoë", "SpecificCharacterSet": "ISO_IR 100"}
@@ -52,6 +54,30 @@ def bright_scan(slices=6, *, spots=()):
     for index in spots:
         values[index][SPOT] = -1000
     return values
+
+
+def slide_dataset(pixels):
+    """A DICOM slide of one level and one tile, at a micron a pixel."""
+    height, width = pixels.shape[:2]
+    kind = pydicom.uid.VLWholeSlideMicroscopyImageStorage
+    (slide,) = slice_datasets(np.zeros((1, height, width)), **PATIENT)
+    slide.file_meta.MediaStorageSOPClassUID = kind
+    slide.update(
+        item(
+            SOPClassUID=kind,
+            Modality="SM",
+            ImageType=["ORIGINAL", "PRIMARY", "VOLUME", "NONE"],
+            DimensionOrganizationType="TILED_FULL",
+            TotalPixelMatrixRows=height,
+            TotalPixelMatrixColumns=width,
+            TotalPixelMatrixFocalPlanes=1,
+            NumberOfFrames=1,
+            SharedFunctionalGroupsSequence=[item(PixelMeasuresSequence=[item(PixelSpacing=[0.001, 0.001])])],
+        )
+    )
+    slide.set_pixel_data(pixels, "RGB", 8, generate_instance_uid=False)
+    slide.NumberOfFrames = 1
+    return slide
 
 
 def wait_for(condition, seconds=90):
@@ -146,9 +172,9 @@ def dciodvfy_errors(file):
 def orthanc(folder, port):
     """Yields a function that reads what it has stored.
 
-    Orthanc has no setting for the address that it binds to. So its HTTP server is off, and it answers only OUTLENS
-    calling from loopback.
+    Orthanc has no setting for the address that it binds to, so it runs only where loopback is all that there is.
     """
+    assert is_isolated()
     program = shutil.which("Orthanc") or shutil.which("Orthanc", path="/usr/sbin") or pytest.skip("Orthanc is absent")
     folder.mkdir()
     settings = {

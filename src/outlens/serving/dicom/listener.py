@@ -3,17 +3,18 @@
 import logging
 import os
 import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from io import BytesIO
 
-import pydicom
 from pydicom import Dataset, uid
+from pydicom.filereader import read_dataset
 from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, AllStoragePresentationContexts, evt
 from pynetdicom.association import Association
 from pynetdicom.events import Event
-from pynetdicom.pdu import A_RELEASE_RQ
+from pynetdicom.pdu import A_RELEASE_RP, A_RELEASE_RQ
 
 from outlens.errors import UsageError
 from outlens.files import is_disk_full
@@ -32,14 +33,12 @@ VERIFICATION = "1.2.840.10008.1.1"
 SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
 _PDU_BYTES = 2**17
 _CALLER_UNKNOWN = (1, 1, 3)
-# The first of these that a sender offers is taken, so none is asked to compress with loss. A deflated header cannot be
-# read without inflating the whole image, to a size that nothing bounds.
+_HEADER_BYTES = 2**24
+_LAST_GROUP = 0x0020
+# The first of these that a sender offers is taken, so none is asked to compress with loss.
 _PREFERRED = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.JPEGLosslessSV1, uid.JPEGLossless)
 _LOSSLESS = (*_PREFERRED, uid.JPEGLSLossless, uid.JPEG2000Lossless, uid.RLELossless, uid.ExplicitVRBigEndian)
-_SYNTAXES = [
-    *_LOSSLESS,
-    *(syntax for syntax in ALL_TRANSFER_SYNTAXES if syntax not in _LOSSLESS and "Deflate" not in uid.UID(syntax).name),
-]
+_SYNTAXES = list(dict.fromkeys([*_LOSSLESS, uid.DeflatedExplicitVRLittleEndian, *ALL_TRANSFER_SYNTAXES]))
 
 
 @dataclass
@@ -97,6 +96,8 @@ class _Handlers:
             event.assoc.kill()
             log.warning(f"Refused the DICOM caller {title!r} at {peer.address}: it is not in --allow-caller.")
             return
+        # A sender that is merely idle answers, and so ends in order. One that has died does not.
+        event.assoc.network_timeout_response = "A-RELEASE"
         with self._lock:
             self._transfers[event.assoc] = _Transfer()
 
@@ -116,11 +117,10 @@ class _Handlers:
             return OUT_OF_RESOURCES
         transfer.size = 0
         try:
-            content = event.encoded_dataset()
-            header = pydicom.dcmread(BytesIO(content), stop_before_pixels=True)
+            header = _read_header(event)
             if is_own(header):
                 return SUCCESS
-            key, name = series_key(header), image_name(header, header.file_meta.MediaStorageSOPInstanceUID)
+            key, name = series_key(header), image_name(header, event.file_meta.MediaStorageSOPInstanceUID)
             readable = "SOPClassUID" in header
         except Exception:  # pydicom raises many kinds, and their messages can quote identifying values.
             readable = False
@@ -128,7 +128,7 @@ class _Handlers:
             return _refuse(transfer, CANNOT_UNDERSTAND, "The header is damaged.")
         try:
             self._turn_to(key, event.assoc, transfer)
-            self._inbox.store(key, name, content)
+            self._inbox.store(key, name, event.encoded_dataset())
         except NoRoomError as error:
             return _refuse(transfer, OUT_OF_RESOURCES, str(error))
         except OSError as error:
@@ -138,7 +138,7 @@ class _Handlers:
 
     def end_if_released(self, event: Event) -> None:
         """EVT_RELEASED comes only after the answer, and a kill between them would leave a whole series broken off."""
-        if isinstance(event.pdu, A_RELEASE_RQ):
+        if isinstance(event.pdu, A_RELEASE_RQ | A_RELEASE_RP):
             self.end(event, in_order=True)
 
     def end(self, event: Event, *, in_order: bool = False) -> None:
@@ -160,6 +160,19 @@ class _Handlers:
         key, transfer.key = transfer.key, None
         if key is not None:
             self._inbox.end(key, association, in_order=in_order and key not in transfer.refused)
+
+
+def _read_header(event: Event) -> Dataset:
+    """The groups that say whose image it is. `dcmread` would inflate a deflated image whole, to any size."""
+    syntax, content = event.context.transfer_syntax, event.encoded_dataset(include_meta=False)
+    if syntax == uid.DeflatedExplicitVRLittleEndian:
+        content = zlib.decompressobj(-zlib.MAX_WBITS).decompress(content, _HEADER_BYTES)
+    return read_dataset(
+        BytesIO(content),
+        is_implicit_VR=syntax == uid.ImplicitVRLittleEndian,
+        is_little_endian=syntax != uid.ExplicitVRBigEndian,
+        stop_when=lambda tag, vr, length: tag.group > _LAST_GROUP,
+    )
 
 
 def _refuse(transfer: _Transfer, code: int, cause: str) -> Dataset:

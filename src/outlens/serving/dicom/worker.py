@@ -17,6 +17,7 @@ from outlens.progress import Progress
 from outlens.readers.cases import BrokenCase, Discovery
 from outlens.readers.discover import discover
 from outlens.results import CaseResult
+from outlens.scoring.path import score_cases
 from outlens.scoring.summary import counted
 from outlens.scoring.writing import MAPS, score_into
 from outlens.serving.dicom.inbox import Inbox, Series
@@ -30,6 +31,7 @@ log = logging.getLogger("outlens")
 MAX_ATTEMPTS = 5
 """A series that has ended the process this often, as by using up its memory, is reported as not judged."""
 REPORT = "sr.dcm"
+_NO_PASS = "The transfer was broken off. What arrived raises no flag, but images may be missing: send the series again."
 _REPORT_UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
 
 
@@ -50,7 +52,8 @@ class Worker:
                 return
             except Exception as error:
                 # The error's own text may quote a tag.
-                cause = "the disk is full" if is_disk_full(error) else getattr(error, "strerror", type(error).__name__)
+                cause = "the disk is full" if is_disk_full(error) else getattr(error, "strerror", None)
+                cause = cause or type(error).__name__
                 log.warning(f"Series {key} has no result yet ({cause}). Next try in {self._retries.fail(key):g} s.")
 
     def _deal_with(self, key: str, progress: Progress) -> None:
@@ -75,6 +78,8 @@ class Worker:
         for superseded in (folder / REPORT, folder / "seg.dcm", *folder.glob("seg-[0-9]*.dcm")):
             superseded.unlink(missing_ok=True)
         try:
+            if series.broken_off:
+                found = self._without_passes(found, progress)
             results = self._score(folder, found, progress)
         except (OSError, StoppedError):
             raise
@@ -109,6 +114,16 @@ class Worker:
             )
         with discover([series.folder], progress=progress) as found:
             return found
+
+    def _without_passes(self, found: Discovery, progress: Progress) -> Discovery:
+        """Of a series that may lack images, a flag stands and a pass does not. This is known before any is written."""
+        options, cases = replace(self._engine.options, maps=False, report=False), []
+        for case, result in zip(
+            found.cases, score_cases(self._engine.model, found.cases, options, progress), strict=True
+        ):
+            unjudged = BrokenCase(name=case.name, path=case.path, patient=case.patient, message=_NO_PASS)
+            cases.append(unjudged if result.flagged is False else case)
+        return replace(found, cases=tuple(cases))
 
     def _score(self, folder: Path, found: Discovery, progress: Progress) -> list[CaseResult]:
         engine, results = self._engine, []
