@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from outlens.calibration.fusion import Fusion, Signal
 from outlens.cli.app import app
 from outlens.demo.phantoms import write_plane
 from outlens.errors import UsageError
@@ -54,6 +55,16 @@ def test_rows_are_the_scoring_paths_aurocs_beside_baselines(data):
     assert (counts["patients"], counts["items"], counts["item_flag_rate"]) == (4, 12, normal.flagged.mean())
     assert metrics["case_rows"] == []
     assert all((data / "out" / name).stat().st_size for name in ("roc.png", "histograms.png"))
+
+
+def test_a_fused_score_stands_beside_itself_without_the_gan(data):
+    model = tiny_model()
+    signals = (Signal(name, 0.5, 3, (0.0, top)) for name, top in (("edges", 500.0), ("mse", 0.001)))
+    model.fusion = Fusion(tuple(signals), "lpips")
+    evaluation = evaluate(model, normal=data / "normal", anomalous={"turned": data / "turned"})
+    rows = {row.score: row for row in evaluation.rows}
+    assert not rows["score_without_gan"].uses_gan
+    assert rows["score_without_gan"].auroc == rows["edges"].auroc != rows["score"].auroc
 
 
 def test_repeated_options_work_and_an_unreadable_case_is_counted(data):

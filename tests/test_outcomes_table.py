@@ -101,7 +101,6 @@ def test_every_row_that_is_not_used_is_named(read):
         ("case,dice\nx,0.9\n", {}, "No cell .* such as 'a'"),
         ("case,dice\na,\n", {}, "no column of numbers"),
         ("", {}, "needs two columns"),
-        ("case,dice\nJörg,1".encode("cp1252"), {}, "save it as CSV UTF-8"),
     ],
 )
 def test_what_is_ambiguous_is_refused_with_its_cure(read, content, options, message):
@@ -151,3 +150,13 @@ def test_any_text_is_read_within_range_or_refused(tmp_path_factory, pieces):
     path.write_text("case,dice\na," + "".join(pieces))
     with suppress(UsageError):
         assert all(0 <= value <= 1 for value in read_outcomes(path, CASES, OutcomeOptions()).quality.values())
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8"])
+def test_each_of_excels_encodings_names_the_same_case(read, encoding):
+    assert read("Fall\tDice\r\nJörg, J\t0,5\r\n".encode(encoding)).quality == {3: 0.5}
+
+
+def test_a_name_in_another_code_page_is_reported(read):
+    table = read("case;dice\na;0.9\nJörg, J;0.5\n".encode("mac_roman"))
+    assert (table.quality, [row.line for row in table.unused]) == ({0: 0.9}, [3])

@@ -8,7 +8,7 @@ import numpy as np
 
 from outlens.evaluation import baselines
 from outlens.evaluation.auroc import auroc_interval
-from outlens.evaluation.scored import SCORE, ScoredCase
+from outlens.evaluation.scored import SCORE, WITHOUT_GAN, ScoredCase
 from outlens.outputs.signals import meaning
 from outlens.results import Values
 
@@ -85,7 +85,7 @@ def compare(method: str, name: str, normal: Sample, anomalous: Sample) -> list[R
         if others is None or np.isnan(scores).any() or np.isnan(others).any():
             continue
         area = auroc_interval(scores, others, normal_patients=normal.patients, anomalous_patients=anomalous.patients)
-        simple = column in (baselines.EDGES, baselines.HISTOGRAM)
+        simple = column in (WITHOUT_GAN, baselines.EDGES, baselines.HISTOGRAM)
         uses_gan = not simple and meaning(column).uses_gan
         rows.append(
             Row(method=BASELINE if simple else method, score=column, set=name, uses_gan=uses_gan, **area._asdict())

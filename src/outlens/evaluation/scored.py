@@ -14,7 +14,7 @@ from outlens.errors import UsageError
 from outlens.outputs.tables import CASE_COLUMNS, ITEM_COLUMNS
 from outlens.results import Values
 
-SCORE = "score"
+SCORE, WITHOUT_GAN = "score", "score_without_gan"
 # The apostrophe that the tables put before text that a spreadsheet would run.
 _FORMULA_GUARD = re.compile(r"(?:^|(?<=;))'(?=\s*[=+\-@])")
 _NOT_COMPONENTS = {*ITEM_COLUMNS, "position_mm", "x", "y", "side", "counted", "message"}
@@ -45,7 +45,11 @@ class ScoredCase:
 
     def highest(self, column: str) -> float:
         """The case's own score, or a component's highest value among its items."""
-        return self.score if column == SCORE and self.score is not None else float(self.items[column].max())
+        highest = float(self.items[column].max())
+        if self.score is None or column not in (SCORE, WITHOUT_GAN):
+            return highest
+        # Both get the same allowance for the case's length, or the comparison would favour one.
+        return self.score - (float(self.items[SCORE].max()) - highest)
 
 
 def is_scoring_folder(folder: Path) -> bool:

@@ -11,8 +11,9 @@ import numpy as np
 
 from outlens.errors import CaseError
 from outlens.evaluation import baselines
-from outlens.evaluation.scored import SCORE, ScoredCase
+from outlens.evaluation.scored import SCORE, WITHOUT_GAN, ScoredCase
 from outlens.items.cutting import open_cut
+from outlens.outputs.signals import meaning
 from outlens.outputs.tables import write_tables
 from outlens.progress import Progress
 from outlens.readers.cases import Case
@@ -89,6 +90,9 @@ def _measure(model: "Model", case: Case, result: CaseResult, options: ScoreOptio
         raise CaseError("It changed while it was being evaluated.")
     columns = {SCORE: np.array([item.score for item in items.values()])}
     columns |= {name: np.array([item.components[name] for item in items.values()]) for name in model.columns}
+    plain = [not meaning(signal.name).uses_gan for signal in model.fusion.signals]
+    if any(plain):
+        columns[WITHOUT_GAN] = model.fusion.parts(columns)[plain].max(axis=0)
     columns[baselines.EDGES] = np.array([edges for edges, _ in simple])
     flags = [item.flagged for item in items.values()]
     scored = replace(

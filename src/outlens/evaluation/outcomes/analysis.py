@@ -80,10 +80,7 @@ def analyse(
 
 
 def _spearman(first: np.ndarray, second: np.ndarray) -> float | None:
-    ranks = []
-    for values in (first, second):
-        _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
-        if len(counts) == 1:
-            return None
-        ranks.append((counts.cumsum() - counts / 2)[level])
-    return float(np.corrcoef(*ranks)[0, 1])
+    from scipy.stats import spearmanr
+
+    constant = any((values == values[0]).all() for values in (first, second))
+    return None if constant else float(spearmanr(first, second).statistic)

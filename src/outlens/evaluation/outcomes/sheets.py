@@ -1,5 +1,6 @@
 """A spreadsheet or a delimited text file as grids of text."""
 
+import codecs
 import csv
 import io
 import warnings
@@ -52,11 +53,7 @@ def read_grids(path: Path) -> list[Grid]:
 
 
 def _text(path: Path) -> list[Grid]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 text: save it as CSV UTF-8 or as .xlsx.") from error
-    grids = []
+    text, grids = _decode(path), []
     for delimiter in [mark for mark in DELIMITERS if mark in text]:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         try:
@@ -65,6 +62,16 @@ def _text(path: Path) -> list[Grid]:
             raise UsageError(f"Line {reader.line_num} of {path} cannot be read: {error}.") from error
         grids.append(_grid(path, rows))
     return grids
+
+
+def _decode(path: Path) -> str:
+    """Excel's three kinds of text. A name in some other code page then fits no case, and is reported so."""
+    with path.open("rb") as file:
+        wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    try:
+        return path.read_text(encoding="utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        return path.read_text(encoding="cp1252", errors="replace")
 
 
 def _workbook(path: Path) -> list[Grid]:

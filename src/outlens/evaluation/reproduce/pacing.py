@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 
 from outlens.model import Model
-from outlens.projection.descent import CPU_GROUP, CPU_GROUP_PIXELS
+from outlens.projection.descent import cpu_group
 from outlens.projection.registry import build_projector
 
 _FEWEST_STEPS = 3
@@ -18,7 +18,7 @@ _GPU_GROUP = 128
 def group_size(model: Model) -> int:
     """The fewest images that keep the gradient projector busy."""
     if model.device.type == "cpu":
-        return max(1, min(CPU_GROUP, CPU_GROUP_PIXELS // model.preprocessing.size**2))
+        return cpu_group(model.preprocessing.size)
     return min(_GPU_GROUP, model.batch_size)
 
 
