@@ -28,6 +28,7 @@ def test_cases_are_ranked_whatever_order_they_come_in(tmp_path):
     cases = [case("b", 0), case("a", 0), case("odd", 2.5), case("long scan", [0, 2.6], kind="volume")]
     for order in (cases, cases[::-1]):
         assert card_names(write_report(tmp_path / "r.html", order)) == ["odd", "long scan", "a", "b"]
+    assert f"cannot fall below {CALIBRATION.cases.p_values(np.array(np.inf)):.2g}," in read(tmp_path / "r.html")
 
 
 def test_a_verdict_names_its_signal_and_its_place_among_the_normals(tmp_path):
@@ -39,6 +40,19 @@ def test_a_verdict_names_its_signal_and_its_place_among_the_normals(tmp_path):
     assert "about 5% are flagged by chance" in text
     assert "The rate covers new patients." in text
     assert "not a medical device" in text
+
+
+def test_a_flag_that_neither_the_score_nor_the_map_shows_is_explained(tmp_path):
+    elsewhere = replace(case("chest", [1, 1.2], kind="volume"), flagged=True, signal="layout")
+    for result, explained in ((elsewhere, True), (case("needle", [0, 9], kind="volume"), False)):
+        text = read(write_report(tmp_path / "r.html", [result]))
+        assert ("Its score alone would pass" in text) == ("The map does not show" in text) == explained
+    assert "score 9 · flagged for appearance" in text
+
+
+def test_flagged_slices_stand_beside_the_number_expected(tmp_path):
+    text = read(write_report(tmp_path / "r.html", [case("scan", [2] * 30 + [0] * 10, kind="volume")]))
+    assert "30 of its 40 counted slices are flagged; a normal scan averages 2.0." in text
 
 
 def test_the_drawn_threshold_is_where_flags_begin():

@@ -37,7 +37,7 @@ def test_the_keyboard_reaches_every_slice_and_tile(browser, report):
     with open_offline(browser, report) as page:
         label, image = page.locator("#case-1 output"), page.locator("#case-1 img").first
         worst = image.get_attribute("src")
-        assert label.text_content() == "Slice 12 of 20 at 28 mm · score 9 · flagged"
+        assert label.text_content() == "Slice 12 of 20 at 28 mm · score 9 · flagged for appearance"
         for key in ("j", "ArrowRight"):
             page.keyboard.press(key)
         assert label.text_content().startswith("Slice 13 of 20")

@@ -20,7 +20,7 @@ NORMALS = Normals(
 FUSION = Fusion.fit(NORMALS, shares={"lpips": 1}, anatomy="lpips")
 CALIBRATION = Calibration.fit(NORMALS, FUSION, rate=0.05)
 MODEL = SimpleNamespace(
-    settings=SimpleNamespace(preset="general"),
+    settings=SimpleNamespace(preset="general", maps=("lpips",)),
     preprocessing=Preprocessing(size=32, channels=1, window=(60, 200)),
     fusion=FUSION,
     info={"calibration": {"encoder": {"covers": "The rate covers new patients."}}},
@@ -45,6 +45,7 @@ def case(name, scores, *, kind="image", beyond=(), pictures=None, overview=None)
             p_value=float(p_values[n]),
             flagged=bool(flags[n]),
             components={"lpips": float(scores[n])},
+            signal="lpips",
             counted=n not in beyond,
             place={"image": (), "volume": (2.5 * n,), "slide": (n % across * 100, n // across * 100, 100)}[kind],
         )

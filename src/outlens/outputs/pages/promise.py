@@ -25,6 +25,5 @@ def promise(calibration: Calibration | None) -> list[str]:
         )
     return [
         *sentences,
-        "These rates are averages over patients. They do not hold for another scanner, protocol or stain, "
-        "and they say nothing of how many real faults are found.",
+        "A rate does not hold for another scanner, protocol or stain, and says nothing of how many faults are found.",
     ]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from outlens.outputs.pages import charts
 from outlens.outputs.pages.pictures import Image, as_image, coloured_map, data_uri, grey, map_levels, shrunk
 from outlens.outputs.pages.rendering import number
+from outlens.outputs.signals import meaning
 from outlens.results import CaseResult, ItemResult, Picture, Values
 
 PICTURE_SIDE = 256
@@ -42,7 +43,8 @@ class Frame:
     def state(self) -> str:
         """The item's score and what came of it."""
         item = self.item
-        verdict = {True: " · flagged", False: " · not flagged", None: ""}[item.flagged]
+        raised = f" · flagged for {meaning(item.signal).name.lower()}"
+        verdict = {True: raised, False: " · not flagged", None: ""}[item.flagged]
         return f"score {number(item.score)}" + (verdict if item.counted else " · beyond the organ, does not count")
 
 
