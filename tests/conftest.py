@@ -1,7 +1,11 @@
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+# The test processes already fill the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("outlens", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("outlens")

@@ -51,3 +51,10 @@ def test_a_slice_with_no_body_is_kept_whole():
     plane = with_couch(np.zeros_like(SLICE))
     assert body_outline(plane) is None
     np.testing.assert_array_equal(frame_plane(plane, BODY)[0], frame_plane(plane, FIELD)[0])
+
+
+def test_arms_that_lie_apart_are_left_out():
+    plane = np.pad(SLICE, 50)
+    with_arms = plane.copy()
+    with_arms[160:200, 15:45] = with_arms[160:200, -45:-15] = 120
+    np.testing.assert_array_equal(body_outline(with_arms), body_outline(plane))

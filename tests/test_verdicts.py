@@ -65,7 +65,8 @@ def test_the_organ_is_one_long_run_from_either_end(scan, span):
         pytest.param("xxxoooo!oooxxx", "   mm", True, id="a mask that is too small"),
         pytest.param("xxxooooooooxxx", "mm", True, id="a mask in the wrong place"),
         pytest.param("..xxxxxxxxxxxx", "mm", True, id="a small mask and no organ"),
-        pytest.param("xxx........xxx", "   mmmmmmmm", False, id="a whole mask on an unusual organ"),
+        pytest.param("ooo........ooo", "   mmmmmmmm", True, id="a whole mask on another body region"),
+        pytest.param("..............", None, True, id="another body region, with no slice that stands out"),
     ],
 )
 def test_which_slices_decide(scan, mask, flagged, model):
@@ -102,3 +103,9 @@ def test_too_few_cases_say_what_rate_they_support():
     verdict = judge("oooo!ooo", model=calibrated(whole_cases=True, patients=4))
     assert (verdict.flagged, verdict.p_value) == (True, 0.2)
     assert "20.0%" in verdict.message
+
+
+def test_where_no_organ_is_found_a_whole_mask_chooses_the_slices():
+    verdict = judge("xxx........xxx", "   mmmmmmmm")
+    assert verdict.counted.tolist() == [mark == "." for mark in "xxx........xxx"]
+    assert (verdict.signal, verdict.p_value) == ("anatomy", pytest.approx(1 / 201))

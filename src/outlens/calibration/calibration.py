@@ -12,10 +12,10 @@ from outlens.calibration.reference import Reference
 from outlens.errors import UsageError
 from outlens.results import Values
 
-FAMILIAR_LEVEL = 0.9
+FAMILIAR_LEVEL = 0.98
 """A slice looks like the organ when its anatomy component is within this share of the normal slices'."""
 
-FOREIGN_LEVEL = 0.98
+FOREIGN_LEVEL = 0.99
 """A scan shows another body region when most of its slices lie beyond this share, and beyond every normal scan."""
 
 FEWEST_CASES = 2
