@@ -4,7 +4,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from outlens.errors import UsageError
-from outlens.fitting.split import MIN_ITEMS, coverage, in_turns, split_by_patient
+from outlens.fitting.split import FEWEST_OF_OTHERS, MIN_ITEMS, coverage, in_turns, split_by_patient
 
 
 def patients(sizes):
@@ -13,12 +13,12 @@ def patients(sizes):
 
 @given(st.lists(st.integers(1, 200), min_size=2, max_size=30), st.integers(0, 99))
 def test_no_patient_is_divided_and_training_keeps_at_least_half(sizes, seed):
-    assume(sum(sizes) >= MIN_ITEMS)
+    assume(sum(sizes) >= MIN_ITEMS and sum(sizes) - max(sizes) >= FEWEST_OF_OTHERS)
     patient = patients(sizes)
     split = split_by_patient(patient, patient, rate=0.05, seed=seed)
     assert sorted([*split.train, *split.held_out]) == list(range(len(patient)))
     assert not set(patient[split.train]) & set(patient[split.held_out])
-    assert 0 < len(split.held_out) <= len(split.train)
+    assert FEWEST_OF_OTHERS <= len(split.held_out) <= len(split.train)
 
 
 @pytest.mark.parametrize(
@@ -31,6 +31,17 @@ def test_as_many_are_held_out_as_the_rate_needs(count, rate, held):
 def test_too_few_items_are_refused():
     with pytest.raises(UsageError, match=r"at least 40 .* has 39"):
         split_by_patient(np.arange(39), np.arange(39), rate=0.05, seed=0)
+
+
+@pytest.mark.parametrize("sizes", [[44, 1], [2000, 6, 6]])
+def test_one_patient_and_a_few_stray_images_are_refused(sizes):
+    with pytest.raises(UsageError, match=f"All but {sum(sizes[1:])} "):
+        split_by_patient(patients(sizes), patients(sizes), rate=0.05, seed=0)
+
+
+def test_a_small_patient_is_not_held_out_alone_where_a_larger_one_could_be():
+    patient = patients([2, 100, 100])
+    assert {len(split_by_patient(patient, patient, rate=0.05, seed=seed).held_out) for seed in range(12)} == {100}
 
 
 def test_one_patient_is_split_by_item_and_the_promise_says_so():

@@ -13,6 +13,9 @@ Indices = NDArray[np.int64]
 MIN_ITEMS = 40
 """Half of these is the fewest that can support a false-alarm rate of 5%."""
 
+FEWEST_OF_OTHERS, LEAST_SHARE_OF_OTHERS = 5, 0.01
+"""What the other patients must give beside the largest, whose items are compared with theirs alone."""
+
 HELD_OUT_SHARE = 0.2
 FEW_PATIENTS = 5
 _ALARMS_WANTED = 50
@@ -40,6 +43,11 @@ def split_by_patient(patient: Indices, scan: Indices, *, rate: float, seed: int)
         )
     patient, scan = independent_units(patient, scan)
     names, sizes = np.unique(patient, return_counts=True)
+    if (others := len(patient) - sizes.max()) < max(FEWEST_OF_OTHERS, LEAST_SHARE_OF_OTHERS * len(patient)):
+        raise UsageError(
+            f"All but {others} of the {len(patient):,} normal images, slices or tiles come from one patient or "
+            "sub-folder, which leaves too few to calibrate on: add other patients, or fit on that one alone."
+        )
     plenty = _ALARMS_WANTED / rate
     items_wanted = max(min(HELD_OUT_SHARE * len(patient), plenty), 1 / rate)
     patients_wanted = min(HELD_OUT_SHARE * len(names), plenty)
@@ -51,6 +59,10 @@ def split_by_patient(patient: Indices, scan: Indices, *, rate: float, seed: int)
         if items + sizes[index] <= len(patient) / 2:
             chosen.append(names[index])
             items += sizes[index]
+    # A small patient who was drawn first must not keep out one who could support the rate.
+    fitting = np.where(sizes <= len(patient) / 2, sizes, 0)
+    if items < min(1 / rate, fitting.max()):
+        chosen = [names[fitting.argmax()]]
     held_out = np.isin(patient, chosen)
     return Split(train=np.flatnonzero(~held_out), held_out=np.flatnonzero(held_out), patient=patient, scan=scan)
 
