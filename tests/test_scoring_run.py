@@ -51,6 +51,19 @@ def test_flags_are_refused_where_a_case_was_not_judged(tmp_path):
         _ = result.flagged
 
 
+@pytest.mark.parametrize("inputs", [None, b"folder", [[1, 2], [3, 4]]])
+def test_input_of_another_type_is_named(inputs):
+    with pytest.raises(UsageError, match="paths or NumPy arrays, not"):
+        score(DarknessModel(), inputs)
+
+
+def test_results_never_replace_the_model_that_gives_them(tmp_path):
+    model = DarknessModel()
+    model.folder = tmp_path
+    with pytest.raises(UsageError, match="model's own folder"):
+        score(model, np.zeros((20, 20), np.uint8), output=tmp_path, overwrite=True)
+
+
 def test_drift_is_one_finding(tmp_path, caplog):
     assert score(DarknessModel(), write_greys(tmp_path / "normal", [200] * 30)).summary.drift == ""
     drift = score(DarknessModel(), write_greys(tmp_path / "drifted", [200, 200, 0] * 10)).summary.drift

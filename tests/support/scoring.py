@@ -21,6 +21,7 @@ class DarknessModel:
     projector = "encoder"
     device = SimpleNamespace(type="cpu")
     fingerprint = "darkness"
+    folder = None
 
     def __init__(self, before=None):
         self.preprocessing = Preprocessing(size=16, channels=3, mpp=1.0, window=(50, 350))

@@ -13,7 +13,7 @@ from outlens.items.base import CutOptions, Pixels
 from outlens.progress import Progress
 from outlens.readers.cases import Case
 from outlens.readers.discover import discover
-from outlens.scoring.run import Inputs, listed
+from outlens.scoring.run import Inputs, listed, nothing_found
 from outlens.scoring.summary import counted
 
 _NOUNS = {"image": "image", "volume": "scan", "slide": "slide", "unknown": "file"}
@@ -32,10 +32,7 @@ def find_normals(
     own = [] if folder is None else [folder.resolve()]
     with discover(entries, masks=cut.masks, exclude=own, progress=progress) as found:
         if not found.cases:
-            where = paths[0] if len(paths) == 1 else "the input"
-            skipped = found.skipped
-            why = f" ({counted(len(skipped), 'file')} skipped, the first as: {skipped[0].reason})" if skipped else ""
-            raise UsageError(f"There are no images, scans or slides to learn from in {where}{why}.")
+            raise nothing_found(entries, found.skipped)
         yield found.cases
 
 

@@ -11,6 +11,7 @@ from outlens.errors import UsageError
 from outlens.items.base import Maps, Pixels
 from outlens.progress import Progress, silent
 from outlens.projection.base import ProjectorName
+from outlens.projection.descent import CPU_GROUP
 from outlens.results import Picture, Values
 from outlens.scoring.reading import Piece
 
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 WORST_TILES = 12
 PICTURE_BYTES_A_VOLUME = 128 * 2**20
 _BATCH_PIXELS = 64 * 128 * 128
-_GROUP = 8  # The projectors that iterate fill up a short group with copies.
 _SLIDE_MAP_SIDE = 8192
 
 
@@ -58,8 +58,8 @@ class Measurer:
     @property
     def batch_size(self) -> int:
         """Small for the projectors that iterate, so that progress moves and a kill loses little."""
-        most = {"encoder": 64, "refine": 32, "paper": _GROUP}[self.projector]
-        size = int(np.clip(_BATCH_PIXELS // self.model.preprocessing.size**2 // _GROUP * _GROUP, _GROUP, most))
+        most = {"encoder": 64, "refine": 32, "paper": CPU_GROUP}[self.projector]
+        size = int(np.clip(_BATCH_PIXELS // self.model.preprocessing.size**2 // CPU_GROUP * CPU_GROUP, CPU_GROUP, most))
         return size if self.model.device.type == "cpu" else 8 * size
 
     def __call__(self, pieces: Sequence[Piece], progress: Progress = silent) -> list[Measured | str]:

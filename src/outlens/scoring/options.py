@@ -1,11 +1,11 @@
 """What the user asks of one scoring run."""
 
 from dataclasses import dataclass, field
-from typing import get_args
 
 from outlens.errors import UsageError
 from outlens.items.base import CutOptions
 from outlens.projection.base import ProjectorName
+from outlens.settings import check_projector
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,8 +30,8 @@ class ScoreOptions:
     scheduler: str | None = None
 
     def __post_init__(self) -> None:
-        if self.projector not in (None, *get_args(ProjectorName)):
-            raise UsageError(f"projector must be one of {', '.join(get_args(ProjectorName))}, not {self.projector!r}.")
+        if self.projector is not None:
+            check_projector(self.projector)
         if self.workers is not None and self.workers < 1:
             raise UsageError(f"workers must be at least 1, not {self.workers}.")
         if self.workers is not None and self.scheduler is not None:

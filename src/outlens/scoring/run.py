@@ -4,7 +4,7 @@ import logging
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -38,7 +38,17 @@ _ERRORS_LOGGED = 10
 
 
 def listed(inputs: Inputs) -> list[Input]:
-    return [inputs] if isinstance(inputs, str | Path | np.ndarray) else list(inputs)
+    entries = list(inputs) if isinstance(inputs, Iterable) and not isinstance(inputs, Input | bytes) else [inputs]
+    for entry in entries:
+        if not isinstance(entry, Input):
+            raise UsageError(f"Input must be paths or NumPy arrays, not {type(entry).__name__}.")
+    return entries
+
+
+def nothing_found(inputs: Sequence[Input], skipped: Sequence[Skipped]) -> UsageError:
+    where = inputs[0] if len(inputs) == 1 and not isinstance(inputs[0], np.ndarray) else "the input"
+    why = f" ({counted(len(skipped), 'file')} skipped, the first as: {skipped[0].reason})" if skipped else ""
+    return UsageError(f"There are no images, scans or slides in {where}{why}.")
 
 
 def score(
@@ -61,11 +71,14 @@ def score(
     """
     options = options or ScoreOptions(maps=output is not None)
     folder = None if output is None else Path(output)
+    if folder is not None and model.folder is not None and folder.resolve() == model.folder.resolve():
+        raise UsageError(f"{folder} is the model's own folder: write the results to another.")
     inputs = listed(inputs)
     own = [] if folder is None else [(folder / name).resolve() for name in (STATE, *OUTPUTS)]
     with discover(inputs, masks=options.cut.masks, exclude=own, progress=progress) as found:
         summary = _begin(model, found, options)
-        _check_not_empty(summary, found, inputs, options)
+        if not found.cases:
+            raise nothing_found([] if options.anonymous else inputs, summary.skipped)
         calibration = model.calibrations.get(options.projector or model.projector)
         kept: list[CaseResult] = []
 
@@ -117,17 +130,6 @@ def _begin(model: "Model", found: Discovery, options: ScoreOptions) -> Summary:
             f"To get them, run outlens calibrate with --projector {projector}."
         )
     return summary
-
-
-def _check_not_empty(summary: Summary, found: Discovery, inputs: list[Input], options: ScoreOptions) -> None:
-    if found.cases:
-        return
-    paths = [] if options.anonymous else [str(entry) for entry in inputs if not isinstance(entry, np.ndarray)]
-    where = paths[0] if len(paths) == 1 else "the input"
-    why = ""
-    if summary.skipped:
-        why = f" ({counted(len(summary.skipped), 'file')} skipped, the first as: {summary.skipped[0].reason})"
-    raise UsageError(f"There are no images, scans or slides in {where}{why}.")
 
 
 def _log_error(result: CaseResult, errors: int) -> None:
