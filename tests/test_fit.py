@@ -16,6 +16,8 @@ from outlens.cli.app import app
 from outlens.demo.phantoms import write_plane
 from outlens.model import Model, digest
 from outlens.outputs.folder import locked
+from outlens.scores.learned.neighbours import Neighbours
+from outlens.scores.learned.registry import SEARCHES
 from outlens.training import loop
 from tests.support import official_pickles, slides, volumes
 from tests.support.models import StopError, normal_images, stop_at, tiny_model_folder, tiny_presets, write_normals
@@ -80,6 +82,24 @@ def test_repeating_a_finished_fit_does_nothing(normals, finished, tmp_path):
     assert contents(finished) == before
 
 
+def test_a_lost_card_is_written_again_and_the_model_is_left_alone(normals, finished, tmp_path):
+    folder = shutil.copytree(finished, tmp_path / "model")
+    (folder / "card.html").unlink()
+    before = contents(folder)
+    assert fit(normals, "-o", folder, *QUICK).exit_code == 0
+    assert contents(folder).keys() - before.keys() == {"card.html"}
+    assert before.items() <= contents(folder).items()
+
+
+def test_numpy_numbers_are_saved_and_other_types_are_named(normals, tmp_path):
+    numbers = {"seed": np.int64(2), "window": np.array([60, 200]), "false_alarm_rate": np.float32(0.25)}
+    fitted = outlens.Detector("s2-anogan", budget="8img", **numbers).fit(normals, output=tmp_path)
+    assert outlens.load(tmp_path).model.fingerprint == fitted.model.fingerprint
+    for name, value in {"window": 60, "seed": 1.5, "false_alarm_rate": "5%"}.items():
+        with pytest.raises(outlens.UsageError, match=f"{name} must be"):
+            outlens.Detector(**{name: value})
+
+
 def test_a_finished_model_is_kept_and_the_difference_is_named(normals, finished):
     before = contents(finished)
     assert "--seed was 0, and is now 1" in refusal(normals, "-o", finished, *QUICK, "--seed", 1)
@@ -87,6 +107,7 @@ def test_a_finished_model_is_kept_and_the_difference_is_named(normals, finished)
     assert "output folder" in refusal(normals, "-o", finished, *QUICK, "--start-from", finished, "--overwrite")
     with locked(finished):
         assert "Another outlens run" in refusal(normals, "-o", finished, *QUICK)
+        assert "Another outlens run" in CliRunner().invoke(app, ["calibrate", str(finished), str(normals)]).stderr
     assert contents(finished) == before
 
 
@@ -110,12 +131,13 @@ def test_a_dry_run_estimates_the_time_and_writes_nothing(normals, tmp_path):
 
 def test_the_card_shows_normal_images_only_when_asked(normals, finished, tmp_path):
     assert fit(normals, "-o", tmp_path, *QUICK, "--keep-images").exit_code == 0
-    without, kept = ((folder / "card.html").read_text().count("data:image") for folder in (finished, tmp_path))
-    assert kept == without + 16
+    without, kept = ((folder / "card.html").read_text().count('alt="Normal image') for folder in (finished, tmp_path))
+    assert (without, kept) == (0, 8)
 
 
-def test_a_time_budget_covers_calibration_even_when_the_machine_slows_down(monkeypatch):
-    """On a clock that only the work moves: 20 s a step, and an item takes 1 s before training and 10 s after."""
+@pytest.fixture
+def clock(monkeypatch):
+    """A clock that only the work moves: 20 s a step, and an item takes 1 s before training and 10 s after."""
     clock = SimpleNamespace(now=0.0, an_item=1.0)
     fake = SimpleNamespace(monotonic=lambda: clock.now)
     step, measure = loop._Run._step, Model.measure_normals
@@ -128,16 +150,64 @@ def test_a_time_budget_covers_calibration_even_when_the_machine_slows_down(monke
         clock.now += clock.an_item * len(pixels)
         return measure(model, pixels, *arguments)
 
-    for module in ("fitting.run", "fitting.timing", "fitting.measuring", "training.loop"):
+    for module in ("fitting.run", "fitting.clock", "fitting.timing", "fitting.measuring", "training.loop"):
         monkeypatch.setattr(f"outlens.{module}.time", fake)
     monkeypatch.setattr("outlens.fitting.timing._slowdown", lambda: 1.0)
     monkeypatch.setattr(loop._Run, "_step", slow_step)
     monkeypatch.setattr(Model, "measure_normals", slow_measure)
     monkeypatch.setattr(Model, "batch_size", 2)
+    return clock
+
+
+def test_a_time_budget_covers_calibration_even_when_the_machine_slows_down(clock):
     model = outlens.Detector("s2-anogan", budget="10m", false_alarm_rate=0.25).fit(normal_images(300)).model
     assert 560 < clock.now <= 600
     assert 4 <= model.info["calibration"]["encoder"]["items"] < 60
     assert "name no patient" in model.info["notes"][0]
+
+
+@pytest.mark.parametrize(("task", "calls"), [("Reading", 250), ("Training the GAN", 5), ("Calibrating", 3)])
+def test_a_resumed_time_budget_counts_the_time_already_spent(clock, tmp_path, task, calls):
+    detector, seen = outlens.Detector("s2-anogan", budget="10m", false_alarm_rate=0.25), []
+
+    def stop(name, done, total):
+        clock.now += 0.5 * name.startswith("Reading")
+        seen.append(name.startswith(task))
+        if sum(seen) == calls:
+            raise StopError
+
+    with pytest.raises(StopError):
+        detector.fit(normal_images(300), output=tmp_path, progress=stop)
+    clock.now += 5000
+    detector.fit(normal_images(300), output=tmp_path)
+    assert 560 < clock.now - 5000 <= 640
+
+
+def test_a_kill_while_the_normals_are_learned_loses_only_the_part_in_hand(normals, tmp_path, monkeypatch):
+    monkeypatch.setattr(Model, "batch_size", 10)
+    detector, described, learned = outlens.Detector("liver-ct", budget="8img"), [], []
+    learn = Neighbours.learn
+
+    def stop(task, done, total):
+        if task.startswith("Describing"):
+            described.append(done)
+            if described == [0, 10, 20]:
+                raise StopError
+
+    def learn_or_stop(*arguments):
+        learned.append(arguments[0].search)
+        if len(learned) == 2:
+            raise StopError
+        return learn(*arguments)
+
+    monkeypatch.setattr(Neighbours, "learn", learn_or_stop)
+    for _ in range(2):
+        with pytest.raises(StopError):
+            detector.fit(normals, output=tmp_path, progress=stop)
+    resumed = detector.fit(normals, output=tmp_path, progress=stop).model
+    assert described == [0, 10, 20, 20, 30, 40, 50]
+    assert learned == [SEARCHES[name] for name in ("layout", "detail", "detail", "density")]
+    assert resumed.fingerprint == detector.fit(normals).model.fingerprint
 
 
 def test_a_kill_during_calibration_loses_only_the_batch_in_hand(normals, tmp_path, monkeypatch):
@@ -189,6 +259,13 @@ def test_a_model_can_be_calibrated_as_it_is_or_trained_further(normals, finished
     assert 0 < (further.gan.state_dict()[name] - source[name]).abs().max() < 0.1
     with pytest.raises(outlens.UsageError, match="holds a stylegan2"):
         outlens.Detector("f-anogan", start_from=finished).fit(normals)
+
+
+def test_items_larger_than_the_restorer_can_start_from_a_model_of_the_same_size(normals, tmp_path):
+    outlens.Detector("general-grey", budget="8img", size=48).fit(normals, output=tmp_path)
+    call = (normals, "-o", tmp_path / "next", "--start-from", tmp_path, "--dry-run", "--size")
+    assert fit(*call, 48).exit_code == 0
+    assert "--start-from draws 32" in refusal(*call, 16)
 
 
 @pytest.mark.parametrize(("projector", "stages"), [("paper", []), ("encoder", ["encoder"])])

@@ -68,6 +68,12 @@ def test_a_changed_run_is_refused_with_the_difference_unless_it_may_overwrite(tm
         assert (held.state, list(held.work.iterdir())) == ("new", [])
 
 
+def test_a_folder_that_cannot_be_written_is_a_wrong_call(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(UsageError, match="Cannot write to"):
+        finish(tmp_path / "file" / "out")
+
+
 def test_a_finished_run_is_kept(tmp_path):
     finish(tmp_path)
     with claimed(tmp_path) as held:

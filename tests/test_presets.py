@@ -51,7 +51,9 @@ def test_every_item_gets_every_column_and_a_verdict(detector):
 
 def test_a_saved_model_gives_the_same_results(detector, tmp_path):
     images = normal_images(5)
-    before, after = detector.score(images), outlens.load(detector.save(tmp_path).model.folder).score(images)
+    loaded = outlens.load(detector.save(tmp_path).model.folder)
+    before, after = detector.score(images), loaded.score(images)
+    assert loaded.model.fingerprint == detector.model.fingerprint  # A cluster's workers insist on it.
     np.testing.assert_array_equal(after.scores, before.scores)
     np.testing.assert_array_equal(after.p_values, before.p_values)
 

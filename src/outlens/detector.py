@@ -4,7 +4,9 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+
+from pydantic import TypeAdapter, ValidationError
 
 from outlens.errors import UsageError
 from outlens.fitting.inputs import Inputs
@@ -56,11 +58,11 @@ class Detector:
         self.options = FitOptions(
             preset=preset,
             budget=Budget.parse(budget) if isinstance(budget, str) else budget,
-            false_alarm_rate=false_alarm_rate,
-            seed=seed,
-            window=window,
-            mpp=mpp,
-            size=size,
+            false_alarm_rate=_plain("false_alarm_rate", false_alarm_rate, float, "a number"),
+            seed=_plain("seed", seed, int, "a whole number"),
+            window=_plain("window", window, tuple[float, float] | None, "a level and a width"),
+            mpp=_plain("mpp", mpp, float | None, "a number"),
+            size=_plain("size", size, int | None, "a whole number"),
             projector=projector,
             backbone=backbone,
             start_from=_path(start_from),
@@ -164,7 +166,8 @@ class Detector:
         from outlens.fitting.recalibrating import recalibrate
 
         cut = _cut(masks, label, mpp, annotations, include, exclude)
-        recalibrate(self.model, normals, rate=false_alarm_rate, projector=projector, cut=cut, progress=progress)
+        rate = _plain("false_alarm_rate", false_alarm_rate, float | None, "a number")
+        recalibrate(self.model, normals, rate=rate, projector=projector, cut=cut, progress=progress)
         return self
 
     def save(self, folder: str | Path, *, overwrite: bool = False) -> Self:
@@ -182,6 +185,14 @@ class Detector:
 def load(folder: str | Path, *, device: str = "auto") -> Detector:
     """Open a model that `outlens fit` or `Detector.save` wrote."""
     return Detector.load(folder, device=device)
+
+
+def _plain(name: str, value: object, kind: Any, rule: str) -> Any:
+    """As Python's own type, since NumPy's numbers cannot be saved as JSON."""
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError:
+        raise UsageError(f"{name} must be {rule}, not {value!r}.") from None
 
 
 def _path(path: str | Path | None) -> Path | None:

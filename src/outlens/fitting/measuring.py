@@ -15,6 +15,8 @@ from outlens.projection.descent import CPU_GROUP
 
 _SECONDS_UNSAVED = 1.0
 _PEAK = "peak of "
+_CHECKING_PASSES = 100
+"""The health check and the residual's scale draw some hundreds of images, and compare few."""
 
 
 def measure_until(
@@ -56,8 +58,8 @@ def measure_until(
     return found, peaks
 
 
-def seconds_an_item(model: Model, pixels: Pixels) -> float:
-    """How long calibrating will take on this machine, as busy as it now is. Trained weights are no slower."""
+def seconds_to_calibrate(model: Model, pixels: Pixels, items: int) -> float:
+    """How long all that follows training will take on this machine, as busy as it now is."""
     settings, projector = model.settings.projection, model.projector
     steps = {"encoder": 0, "refine": settings.refine_steps, "paper": settings.steps}[projector]
     batch = pixels[: max(1, model.batch_size // 4)]
@@ -65,4 +67,4 @@ def seconds_an_item(model: Model, pixels: Pixels) -> float:
     began = time.monotonic()
     model.measure_normals(batch, "encoder")
     # A step of descent costs about as much as this whole pass, which is mostly LPIPS.
-    return (time.monotonic() - began) / len(batch) * (1 + steps)
+    return (time.monotonic() - began) / len(batch) * (items * (1 + steps) + _CHECKING_PASSES)

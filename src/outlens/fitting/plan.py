@@ -88,14 +88,14 @@ def _item_size(survey: Survey, largest: int) -> int:
 def _own_networks(full: Settings, options: FitOptions, size: int, channels: int, start: GanConfig | None) -> Settings:
     if size % STRIDE:
         raise UsageError(f"--size must be a multiple of {STRIDE} for the preset {full.preset}, not {size}.")
-    if start is not None:
-        _check_start(start, full, options)
     gan = replace(
         full.gan,
         resolution=min(size, full.gan.resolution),
         channels=channels,
         latent_dim=full.gan.latent_dim * (1 if channels == 1 else 2),
     )
+    if start is not None:
+        _check_start(start, full, options.size and gan.resolution)
     return replace(
         full,
         gan=start or gan,
@@ -115,19 +115,21 @@ def _paper_networks(full: Settings, options: FitOptions, device: torch.device, s
         training = budget if budget.seconds is None else Budget(seconds=budget.seconds * TRAINING_SHARE)
         gan, recipe = narrow(full.gan, recipe, training, device, resolution=options.size)
     if start is not None:
-        _check_start(start, full, options)
+        _check_start(start, full, options.size)
         gan, recipe = start, recipe.for_encoder_only() if options.calibrate_only else recipe.for_transfer()
     fast = budget is not None or not options.calibrate
     return replace(full, gan=gan, recipe=recipe, projector=options.projector or ("encoder" if fast else full.projector))
 
 
-def _check_start(start: GanConfig, full: Settings, options: FitOptions) -> None:
+def _check_start(start: GanConfig, full: Settings, resolution: int | None) -> None:
     if start.family != full.gan.family:
         raise UsageError(
             f"--start-from holds a {start.family}, and the preset {full.preset} trains a {full.gan.family}."
         )
-    if options.size not in (None, start.resolution):
-        raise UsageError(f"--size is {options.size}, but the weights of --start-from draw {start.resolution} pixels.")
+    if resolution not in (None, start.resolution):
+        raise UsageError(
+            f"--size needs a GAN of {resolution} pixels, and that of --start-from draws {start.resolution}."
+        )
 
 
 def _preprocessing(preset: Preset, options: FitOptions, survey: Survey, size: int) -> Preprocessing:

@@ -1,6 +1,7 @@
 """Sharing a budget in wall time among reading, training, calibrating and saving."""
 
 import logging
+import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -56,10 +57,12 @@ def _reading_seconds(case: Case, tiles: int) -> float:
     return sum(_SECONDS_A_FILE + Path(file).stat().st_size / _READ_BYTES_A_SECOND for file in case.files)
 
 
-def calibration_deadline(model: nn.Module, seconds: float, started: float) -> float:
-    """When calibration must end, on `time.monotonic`'s clock, for the model and its card to be written in time."""
+def seconds_until_saving(model: nn.Module, budget: Budget | None) -> float:
+    """How long after the fit's start calibration must end, for the model and its card to be written in time."""
+    if budget is None or budget.seconds is None:
+        return math.inf
     size = sum(tensor.nbytes for tensor in model.state_dict().values())
-    return started + seconds - _FINISHING_SECONDS * _slowdown() - size / _SAVED_BYTES_A_SECOND
+    return budget.seconds - _FINISHING_SECONDS * _slowdown() - size / _SAVED_BYTES_A_SECOND
 
 
 def training_budget(seconds: float, deadline: float, calibration_seconds: float) -> Budget:

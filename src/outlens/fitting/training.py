@@ -1,5 +1,6 @@
 """Building the networks and training them. Under torchrun, this is the part that every process runs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
@@ -25,6 +26,7 @@ from outlens.training.budget import Budget
 from outlens.training.fid import snapshot_judge
 from outlens.training.history import History
 from outlens.training.loop import Judge, train
+from outlens.training.stage import Stage
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,13 +68,16 @@ def build_model(plan: Plan, start: Gan | None, seed: int) -> Model:
     return Model(settings, plan.preprocessing, gan=gan, lpips=lpips, backbone=backbone).eval()
 
 
-def train_model(model: Model, job: Job, options: FitOptions, progress: Progress) -> History:
+def build_stages(model: Model, seed: int) -> Sequence[Stage]:
+    with torch.random.fork_rng([]):
+        torch.manual_seed(seed)
+        return training_stages(model.gan, model.settings.recipe, lpips=model.lpips)
+
+
+def train_model(model: Model, stages: Sequence[Stage], job: Job, options: FitOptions, progress: Progress) -> History:
     size, channels = model.preprocessing.size, model.preprocessing.channels
     pixels = np.memmap(job.pixels_file, np.uint8, "r").reshape(-1, channels, size, size)
     images = cast(Pixels, Subset(pixels, job.chosen))
-    with torch.random.fork_rng([]):
-        torch.manual_seed(options.seed)
-        stages = training_stages(model.gan, model.settings.recipe, lpips=model.lpips)
     history = train(
         model.gan,
         stages,

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Literal
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, JsonValue, ValidationError
+from pydantic import BaseModel, JsonValue
 
 from outlens.errors import UsageError
-from outlens.files import PARTIAL_PREFIX, write_json
+from outlens.files import PARTIAL_PREFIX, is_disk_full, write_json
 
 STATE = ".outlens"
 _RECORD, _WORK = f"{STATE}/run.json", f"{STATE}/work"
@@ -22,6 +22,7 @@ class _Record(BaseModel):
     command: str
     settings: dict[str, JsonValue]
     outputs: list[str]
+    spare: list[str] = []
     foreign: list[str] = []
     written: list[str] | None = None  # None until the run has finished
 
@@ -51,6 +52,7 @@ def claim(
     settings: Mapping[str, object],
     outputs: Sequence[str],
     writes: Callable[[str], bool] = lambda name: False,
+    spare: Sequence[str] = (),
     replace_finished: bool = False,
     overwrite: bool = False,
 ) -> Iterator[Claim]:
@@ -60,12 +62,14 @@ def claim(
         settings: All that decides the result, as JSON or paths. The keys are shown to the user when they differ.
         outputs: Every file and sub-folder that the run may write, by its name directly under `folder`.
         writes: Whether the run will write a file of this name, relative to `folder`, in one of those sub-folders.
+        spare: Outputs without which a finished run is still finished, and is not done again.
         replace_finished: Whether a finished run of the same command makes way without being asked.
         overwrite: The user asked to replace whatever is in the way.
     """
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"The output {folder} is a file, not a folder.")
-    record = _Record(command=command, settings=json.loads(json.dumps(settings, default=str)), outputs=list(outputs))
+    as_json = json.loads(json.dumps(settings, default=str))
+    record = _Record(command=command, settings=as_json, outputs=list(outputs), spare=list(spare))
     existed = folder.exists()
     with locked(folder):
         held = None
@@ -92,12 +96,16 @@ def claim(
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """The operating system holds this lock, and so lets go of it however the process ends."""
-    (folder / STATE).mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / STATE / "lock")
     try:
+        (folder / STATE).mkdir(parents=True, exist_ok=True)
         lock.acquire(timeout=0)
     except Timeout:
         raise UsageError(f"Another outlens run is using {folder}: wait for it, or choose another folder.") from None
+    except OSError as error:
+        if is_disk_full(error):
+            raise
+        raise UsageError(f"Cannot write to {folder} ({error.strerror}): choose another folder.") from error
     try:
         yield
     finally:
@@ -154,7 +162,7 @@ def _compare(
         return "new"
     if changes:
         raise UsageError(f"{folder} holds a finished run that differs ({changes}): {advice}.")
-    return "finished" if all((folder / name).exists() for name in earlier.written) else "new"
+    return "finished" if all((folder / name).exists() for name in {*earlier.written} - {*record.spare}) else "new"
 
 
 def _differences(before: Mapping[str, JsonValue], after: Mapping[str, JsonValue]) -> Iterator[str]:
@@ -170,7 +178,7 @@ def _read_record(folder: Path) -> _Record | None:
     """A damaged record vouches for nothing, so the folder's files then count as someone else's."""
     try:
         return _Record.model_validate(json.loads((folder / _RECORD).read_bytes()))
-    except (FileNotFoundError, ValueError, ValidationError):
+    except (FileNotFoundError, ValueError):
         return None
 
 

@@ -54,7 +54,8 @@ def load_model(folder: str | Path, device: str = "auto") -> Model:
         description = read_description(folder / DESCRIPTION)
         model = _fill(description, _read_weights(folder / WEIGHTS, description))
     except DamageError as error:
-        raise UsageError(f"The model {folder} is damaged ({error}): copy it again, or repeat the fit.") from error
+        advice = "copy it again, or repeat the fit with --overwrite"
+        raise UsageError(f"The model {folder} is damaged ({error}): {advice}.") from error
     model.info, model.map_scales, model.folder = description.info, description.map_scales, folder
     model.fusion, model.calibrations, model.curves = description.fusion, description.calibrations, description.curves
     return model.to(target).eval().requires_grad_(False)
