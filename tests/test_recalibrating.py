@@ -29,6 +29,12 @@ def test_a_new_rate_changes_the_flags_and_not_the_p_values(folder):
     assert "40" in (folder / "card.html").read_text()
 
 
+def test_the_rate_that_is_printed_is_the_one_that_the_normals_support(folder):
+    said = calibrate(folder, "--false-alarm-rate", 0.001).stdout
+    normals = outlens.load(folder).model.calibrations["encoder"].items.size
+    assert f"calibrated to flag {100 / (1 + normals):.3g}% of" in said
+
+
 def test_a_new_sites_normals_bring_its_false_alarms_back_to_the_rate(folder):
     detector = outlens.load(folder)
     sites = [normal_images(300) // 8, 255 - normal_images(300)]

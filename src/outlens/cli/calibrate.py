@@ -44,7 +44,9 @@ def command(
     name: ProjectorName | None = projector.value if projector else None
     in_place = output is None or output.resolve() == model.resolve()
     folder = output or model
-    if not in_place:
+    if in_place:
+        publishing.check_writable(folder)
+    else:
         publishing.check_free(folder, overwrite=overwrite)
     with show_progress() as progress:
         recalibrate(loaded, normal or None, rate=false_alarm_rate, projector=name, cut=cut, progress=progress)

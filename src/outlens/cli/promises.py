@@ -11,7 +11,7 @@ from outlens.storage.model_folder import CARD
 
 def say_promise(model: Model, projector: ProjectorName, folder: Path) -> None:
     for name, calibration in model.calibrations.items():
-        say(f"The projector {name} is calibrated to flag {100 * calibration.rate:g}% of normal images.")
+        say(f"The projector {name} is calibrated to flag {100 * calibration.item_rate:.3g}% of normal images.")
     for note in promise_notes(model, projector):
         say(note)
     say(f"The model is in {folder}: open {folder / CARD}")

@@ -18,6 +18,12 @@ def check_free(folder: Path, *, overwrite: bool) -> None:
         raise UsageError(f"{folder} already holds a model: choose another folder, or pass --overwrite.")
 
 
+def check_writable(folder: Path) -> None:
+    """Refuse a model's folder that is read-only or in use, before a long calibration and not after it."""
+    with locked(folder):
+        pass
+
+
 def publish(model: Model, folder: Path, *, overwrite: bool = False) -> None:
     """Write the model and its card. Another model or other files in the way need `overwrite`."""
     check_free(folder, overwrite=overwrite)
