@@ -1,5 +1,6 @@
 """Argument parsing and progress only."""
 
+import gc
 import io
 import sys
 import time
@@ -14,7 +15,10 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # A file's name need not fit the console's encoding.
     from outlens.cli.app import app
 
-    app(prog_name="outlens")
+    try:
+        app(prog_name="outlens")
+    finally:
+        gc.freeze()  # Or Python would search all of PyTorch's objects for garbage as it exits.
 
 
 def start_time() -> float:
