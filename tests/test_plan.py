@@ -42,6 +42,11 @@ def test_a_short_run_keeps_its_last_snapshot():
     assert any("last snapshot" in departure for departure in short.departures)
 
 
+def test_training_by_reconstruction_is_a_stated_departure():
+    plans = (plan("s2-anogan", budget=Budget(images=count)) for count in (20_000, 200_000))
+    assert [any("redraw" in departure for departure in found.departures) for found in plans] == [True, False]
+
+
 def test_the_users_choices_win():
     found = plan("stylegan2-ct", budget=Budget(seconds=60), size=128, window=(60, 200), projector="refine", mpp=0.97)
     assert (found.preprocessing.size, found.settings.gan.resolution, found.settings.projector) == (128, 128, "refine")

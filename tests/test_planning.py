@@ -32,8 +32,14 @@ def test_an_ample_budget_gives_the_paper_itself():
 
 
 def test_a_short_plan_keeps_what_the_data_asks_for():
-    recipe = plan("20kimg").recipe
+    recipe = plan("200kimg").recipe
     assert (recipe.mirror, recipe.ada, recipe.precision, recipe.path_length_weight) == (True, "bilinear", "fp32", 0)
+
+
+def test_only_the_shortest_runs_train_by_reconstruction():
+    plans = [plan(budget) for budget in ("10m", "149kimg", "150kimg", "25000kimg")]
+    assert [each.recipe.reconstruct for each in plans] == [True, True, False, False]
+    assert plans[0].config.resolution == 64
 
 
 @pytest.mark.parametrize(("asked", "given"), [(16, 16), (96, 64), (256, 256)])

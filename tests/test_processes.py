@@ -36,6 +36,12 @@ def test_replicas_that_start_apart_train_as_one(saved):
     assert first["mean_path_length"] > 0
 
 
+def test_replicas_reconstruct_as_one(saved):
+    first, second = saved("redrawn")
+    assert differing(first, second) == []
+    assert first["encoder.out.weight"].any()
+
+
 def test_a_resumed_run_equals_an_unbroken_one(saved):
     for whole, resumed in zip(saved("whole"), saved("resumed"), strict=True):
         assert differing(whole, resumed) == []

@@ -11,16 +11,9 @@ from outlens.gans.registry import training_stages
 from outlens.training.recipe import Recipe
 from outlens.training.stage import Position
 from tests.support.gans import toy_lpips
-from tests.support.training import EVERYTHING, differing, run, tiny_gan
+from tests.support.training import EVERYTHING, differing, half_lit, run, tiny_gan
 
 PLAIN = Recipe(batch=8, lr=0.01, gamma=0.5, r1_interval=4, path_length_weight=0, ema_rampup=0.1, reuse_fakes=True)
-
-
-def half_lit(count):
-    """A dark right half, beside a left half whose brightness is uniform from −0.6 to 1."""
-    images = torch.full((count, 1, 16, 16), -0.6)
-    images[..., :8] = torch.linspace(-0.6, 1, count).view(-1, 1, 1, 1)
-    return images
 
 
 def first_step(recipe, gan=None):

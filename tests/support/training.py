@@ -16,6 +16,9 @@ TINY = GanConfig(
 )
 # Everything that holds state is on, and moves within a few steps.
 EVERYTHING = Recipe(batch=4, r1_interval=3, ema_rampup=0.5, mirror=True, ada="sym6", ada_kimg=0.05, ada_target=0.0)
+RECONSTRUCTION = Recipe(
+    batch=4, lr=0.015, betas=(0.9, 0.99), gamma=None, r1_interval=3, reconstruct=True, encoder_share=0
+)
 
 
 class Interrupted(Exception):
@@ -29,6 +32,13 @@ def tiny_gan(seed=0, **changes):
 
 def random_images(count=10, side=16):
     return np.random.default_rng(0).integers(0, 256, (count, 1, side, side), np.uint8)
+
+
+def half_lit(count):
+    """A dark right half, beside a left half whose brightness is uniform from −0.6 to 1."""
+    images = torch.full((count, 1, 16, 16), -0.6)
+    images[..., :8] = torch.linspace(-0.6, 1, count).view(-1, 1, 1, 1)
+    return images
 
 
 def stop_after(steps):

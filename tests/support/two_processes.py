@@ -13,7 +13,8 @@ from outlens.training.ada import AdaptiveAugmentation
 from outlens.training.batches import Batches
 from outlens.training.descent import Descent
 from outlens.training.recipe import Recipe
-from tests.support.training import EVERYTHING, Interrupted, random_images, run, stop_after, tiny_gan
+from tests.support.gans import toy_lpips
+from tests.support.training import EVERYTHING, RECONSTRUCTION, Interrupted, random_images, run, stop_after, tiny_gan
 
 folder, rank, cpu = Path(sys.argv[1]), processes.rank(), torch.device("cpu")
 processes.join(cpu)
@@ -31,6 +32,10 @@ with suppress(Interrupted):
     run(folder / "broken", budget="64img", recipe=recipe, gan=tiny_gan(seed=rank), progress=stop_after(6))
 _, stages, _ = run(folder / "broken", budget="64img", recipe=recipe, gan=tiny_gan(seed=7))
 save("resumed", stages[0].state_dict())
+
+recipe = replace(RECONSTRUCTION, batch=8, micro_batch=2)
+gan, _, _ = run(folder / "redrawn", recipe=recipe, gan=tiny_gan(seed=rank), lpips=toy_lpips())
+save("redrawn", gan.state_dict())
 
 weight = torch.nn.Parameter(torch.zeros(()))
 descend = Descent(torch.optim.SGD([weight], lr=1.0), Recipe(micro_batch=1))

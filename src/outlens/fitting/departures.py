@@ -22,6 +22,7 @@ _NAMES = {
     "mixing": "The probability of style mixing",
     "ema_kimg": "The average's half-life in kimg",
     "ema_rampup": "The average's ramp-up",
+    "mirror": "Mirroring",
     "ada": "ADA's filter",
     "ada_kimg": "ADA's horizon in kimg",
     "reuse_fakes": "Reuse of the generator's images by the discriminator",
@@ -41,7 +42,7 @@ def find_departures(
     found = [
         f"{_NAMES.get(name, f'The setting {name}')} is {_words(after[name])}, not {_words(value)}."
         for name, value in before.items()
-        if after[name] != value
+        if after[name] != value and name != "reconstruct"
     ]
     return (*found, *_of_procedure(preset, settings, preprocessing, options, snapshots))
 
@@ -62,6 +63,11 @@ def _of_procedure(
     if options.calibrate_only:
         yield "The generator was imported as it is, and not trained on these images."
         return
+    if settings.recipe.reconstruct:
+        yield (
+            "The budget is too short for the adversarial loss alone: the generator learns with the encoder to redraw "
+            "the normal images, by LPIPS, pixel error and a small adversarial term, and has no running average."
+        )
     if preset.start and not options.start_from:
         yield f"Training starts from random weights, not from {preset.start}."
     if options.start_from and not preset.start:

@@ -10,6 +10,8 @@ import torch
 
 from outlens.gans.base import GanConfig
 from outlens.gans.stylegan2.generator import block_sides
+from outlens.gans.stylegan2.reconstruction import PIXELS_ONLY
+from outlens.projection.objective import LARGEST_SIDE
 from outlens.training import processes
 from outlens.training.budget import Budget
 from outlens.training.recipe import Recipe
@@ -19,6 +21,7 @@ _CORE_RATE, _GPU_RATE = 3.5e10, 1e13
 _THREAD_SCALING = 0.85
 _SHORTEST_GPU_STEP = 0.05
 _COST_OF_AN_ACTIVATION = 160
+_LPIPS_COST_A_PIXEL = 700_000
 
 
 class _Size(NamedTuple):
@@ -31,12 +34,13 @@ class _Size(NamedTuple):
     latent_dim: int
     batch: int
     lr: float
+    reconstruct: bool = False
 
 
 _SIZES = (
-    _Size(0, 32, 512, 48, 64, 16, 0.0025),
-    _Size(6, 64, 512, 64, 64, 16, 0.0025),
-    _Size(15, 64, 1024, 96, 128, 16, 0.0025),
+    _Size(0, 32, 512, 48, 32, 8, 0.015, reconstruct=True),
+    _Size(1, 64, 512, 64, 32, 8, 0.015, reconstruct=True),
+    _Size(15, 64, 1024, 96, 64, 8, 0.01, reconstruct=True),
     _Size(150, 64, 2048, 128, 128, 16, 0.0025),
     _Size(400, 128, 4096, 256, 256, 32, 0.0025),
     _Size(1000, 256, 8192, 512, 512, 32, 0.0025),
@@ -59,8 +63,8 @@ def plan_stylegan2(
 ) -> Plan:
     """The largest networks, up to config F at `resolution` under `recipe`, that would see enough images.
 
-    A budget in images gives one plan on every device. Narrow networks keep the recipe's mirroring, precision and
-    share for the encoder, and whether it augments; the rest is set for a short run.
+    A budget in images gives one plan on every device. The shortest runs train by reconstruction. Other narrow
+    networks keep the recipe's mirroring, precision and share for the encoder, and whether it augments.
     """
     recipe = recipe or Recipe()
     full = GanConfig(family="stylegan2", resolution=1 << (resolution.bit_length() - 1), channels=channels)
@@ -84,18 +88,18 @@ def plan_stylegan2(
 
 
 def _short_recipe(recipe: Recipe, size: _Size) -> Recipe:
+    recipe = replace(recipe, batch=size.batch, lr=size.lr, gamma=None, path_length_weight=0.0, reuse_fakes=True)
+    if size.reconstruct:
+        return replace(
+            recipe, reconstruct=True, betas=(0.9, 0.99), mixing=0.0, mirror=False, ada="off", encoder_share=0.0
+        )
     return replace(
         recipe,
-        batch=size.batch,
-        lr=size.lr,
         betas=(0.0, 0.99),
-        gamma=None,
-        path_length_weight=0.0,
         ema_kimg=10 * size.batch / 32,
         ema_rampup=0.05,
         ada="off" if recipe.ada == "off" else "bilinear",
         ada_kimg=min(recipe.ada_kimg, max(50.0, size.kimg)),
-        reuse_fakes=True,
     )
 
 
@@ -110,7 +114,10 @@ def seconds_per_kimg(config: GanConfig, recipe: Recipe, device: torch.device) ->
     passes = 11.0 if recipe.reuse_fakes else 12.0
     passes += 7 / recipe.r1_interval if recipe.r1_weight(config.resolution) else 0
     passes += 3.5 / recipe.path_length_interval if recipe.path_length_weight else 0
-    return seconds_for_kimg_of(passes * _cost_of_a_pass(config), recipe, device)
+    cost = passes * _cost_of_a_pass(config)
+    if recipe.reconstruct:
+        cost += (1 - PIXELS_ONLY) * _LPIPS_COST_A_PIXEL * min(config.resolution, LARGEST_SIDE) ** 2
+    return seconds_for_kimg_of(cost, recipe, device)
 
 
 def seconds_for_kimg_of(cost: float, recipe: Recipe, device: torch.device) -> float:

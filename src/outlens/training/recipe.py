@@ -26,6 +26,8 @@ class Recipe:
         ada: Adaptive augmentation, and the filter of its geometry: `sym6` is the paper's, `bilinear` is cheaper.
         ada_kimg: The images that it takes the augmentation's probability to go from 0 to 1.
         reuse_fakes: Train the discriminator on the images of the generator's step, which saves a pass.
+        reconstruct: Train StyleGAN2 with its encoder to redraw real images, for runs too short for the adversarial
+            loss alone. Path length, mixing, the average, ADA and `compile` then do not apply.
         frozen_layers: How many of the discriminator's layers, from the image side, are not trained.
         encoder_share: The part of the budget that trains the encoder. At 1 the GAN is left as it is.
         precision: `auto` is bf16 on a GPU that has it, and fp32 elsewhere.
@@ -48,6 +50,7 @@ class Recipe:
     ada_target: float = 0.6
     ada_kimg: float = 500.0
     reuse_fakes: bool = False
+    reconstruct: bool = False
     frozen_layers: int = 0
     encoder_share: float = 0.2
     encoder_lr: float = 0.002
@@ -79,4 +82,4 @@ class Recipe:
 
     def for_encoder_only(self) -> "Recipe":
         """For a generator that is already trained."""
-        return replace(self, encoder_share=1.0)
+        return replace(self, encoder_share=1.0, reconstruct=False)

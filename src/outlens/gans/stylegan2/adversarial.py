@@ -20,6 +20,31 @@ _W_AVG_DECAY = 0.995
 _PATH_LENGTH_DECAY = 0.01
 
 
+def discriminator_adam(gan: StyleGan2, recipe: Recipe, *, lr: float, betas: tuple[float, float]) -> torch.optim.Adam:
+    """Freezes the layers that the recipe names, and optimises the rest."""
+    layers = gan.discriminator.requires_grad_(True).layers()
+    if recipe.frozen_layers >= len(layers):
+        raise UsageError(f"frozen_layers is {recipe.frozen_layers}, but the discriminator has only {len(layers)}.")
+    for layer in layers[: recipe.frozen_layers]:
+        layer.requires_grad_(False)
+    trained = [parameter for parameter in gan.discriminator.parameters() if parameter.requires_grad]
+    interval = recipe.r1_interval if recipe.r1_weight(gan.config.resolution) else None
+    return adam(trained, lr=lr, betas=betas, lazy_interval=interval)
+
+
+def discriminator_loss(on_fake: Tensor, on_real: Tensor) -> dict[str, Tensor]:
+    """softplus(D(fake)) + softplus(−D(real))"""
+    return {"loss": (softplus(on_fake) + softplus(-on_real)).mean(), "sign": on_real.sign().mean()}
+
+
+def r1_loss(discriminate: Callable[[Tensor], Tensor], real: Tensor, weight: float) -> dict[str, Tensor]:
+    """(weight/2)·‖∂D/∂x‖². A lazy penalty's weight is γ times its interval."""
+    real = real.detach().requires_grad_()
+    (gradient,) = torch.autograd.grad(discriminate(real).sum(), real, create_graph=True)
+    penalty = gradient.square().sum((1, 2, 3)).mean()
+    return {"loss": penalty * (weight / 2), "penalty": penalty}
+
+
 class AdversarialStage(Stage):
     """Trains a copy of the generator against the discriminator. The `Gan` holds that copy's running average."""
 
@@ -35,11 +60,6 @@ class AdversarialStage(Stage):
         self.register_buffer("mean_path_length", torch.zeros(()))
         self.gamma = recipe.r1_weight(gan.config.resolution)
 
-        layers = gan.discriminator.requires_grad_(True).layers()
-        if recipe.frozen_layers >= len(layers):
-            raise UsageError(f"frozen_layers is {recipe.frozen_layers}, but the discriminator has only {len(layers)}.")
-        for layer in layers[: recipe.frozen_layers]:
-            layer.requires_grad_(False)
         self.optimizers = {
             "generator": adam(
                 self.generator.parameters(),
@@ -47,12 +67,7 @@ class AdversarialStage(Stage):
                 betas=recipe.betas,
                 lazy_interval=recipe.path_length_interval if recipe.path_length_weight else None,
             ),
-            "discriminator": adam(
-                [parameter for parameter in gan.discriminator.parameters() if parameter.requires_grad],
-                lr=recipe.lr,
-                betas=recipe.betas,
-                lazy_interval=recipe.r1_interval if self.gamma else None,
-            ),
+            "discriminator": discriminator_adam(gan, recipe, lr=recipe.lr, betas=recipe.betas),
         }
         self._descend_generator = Descent(self.optimizers["generator"], recipe)
         self._descend_discriminator = Descent(self.optimizers["discriminator"], recipe)
@@ -113,19 +128,14 @@ class AdversarialStage(Stage):
         return {"loss": softplus(-self._discriminate(self.ada(fake))).mean()}
 
     def _discriminator_loss(self, real: Tensor, fake: Tensor) -> dict[str, Tensor]:
-        """softplus(D(fake)) + softplus(−D(real))"""
         if not self.recipe.reuse_fakes:
             with torch.no_grad():
                 fake = self._generate(self._draw_z(len(real)))
-        on_fake, on_real = self._discriminate(self.ada(fake)), self._discriminate(self.ada(real))
-        return {"loss": (softplus(on_fake) + softplus(-on_real)).mean(), "sign": on_real.sign().mean()}
+        return discriminator_loss(self._discriminate(self.ada(fake)), self._discriminate(self.ada(real)))
 
     def _r1_loss(self, real: Tensor) -> dict[str, Tensor]:
-        """(γ/2)·‖∂D/∂x‖², back through the augmentation, times the interval."""
-        real = real.detach().requires_grad_()
-        (gradient,) = torch.autograd.grad(self.gan.discriminator(self.ada(real)).sum(), real, create_graph=True)
-        penalty = gradient.square().sum((1, 2, 3)).mean()
-        return {"loss": penalty * (self.gamma / 2 * self.recipe.r1_interval), "penalty": penalty}
+        """The gradient is taken back through the augmentation."""
+        return r1_loss(lambda real: self.gan.discriminator(self.ada(real)), real, self.gamma * self.recipe.r1_interval)
 
     def _path_length_loss(self, z: Tensor) -> dict[str, Tensor]:
         """weight·(ℓ − a)², times the interval: ℓ is the size of ∂(image·y)/∂w, and a its running mean."""

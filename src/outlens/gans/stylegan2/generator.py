@@ -12,6 +12,8 @@ from outlens.gans.layers import ACTIVATION_GAIN, SLOPE, EqualisedLinear, clamped
 from outlens.gans.resampling import blur, upsample
 from outlens.hardware import channels_last, full_precision
 
+MAPPING_LR_MULTIPLIER = 0.01
+
 
 def block_sides(resolution: int) -> list[int]:
     """4, 8, …, resolution"""
@@ -25,7 +27,9 @@ class Mapping(nn.Module):
         super().__init__()
         size = config.latent_dim
         for index in range(config.mapping_layers):
-            self.add_module(f"fc{index}", EqualisedLinear(size, size, activate=True, lr_multiplier=0.01))
+            self.add_module(
+                f"fc{index}", EqualisedLinear(size, size, activate=True, lr_multiplier=MAPPING_LR_MULTIPLIER)
+            )
         self.register_buffer("w_avg", torch.zeros(size))
 
     def forward(self, z: Tensor) -> Tensor:
