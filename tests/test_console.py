@@ -38,7 +38,9 @@ def test_a_failure_is_one_line_and_a_status(error, status, said):
     assert said in result.stderr
 
 
-def test_users_text_is_neither_markup_nor_an_escape():
+def test_users_text_is_neither_markup_nor_an_escape(monkeypatch):
+    # Kept from pytest's own log, whose workers cannot send an undecodable name.
+    monkeypatch.setattr(logging.getLogger("outlens"), "propagate", False)
     name = "[bold]a[/b]:smile:\x1b[2J\udcff"
 
     def command():
@@ -66,7 +68,7 @@ def test_help_imports_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"torch", "numpy", "pydantic", "matplotlib"}
-    assert all(name in result.stdout for name in COMMANDS)
+    assert all(name.replace("_", "-") in result.stdout for name in COMMANDS)
 
 
 def test_version():
