@@ -15,7 +15,7 @@ from outlens.training.stage import Position, Stage
 
 PIXELS_ONLY = 0.25
 _PIXEL_WEIGHT = 0.5
-_ADVERSARIAL_WEIGHT = 0.01
+_ADVERSARIAL_WEIGHT = 0.002
 # Noise on a code that is pulled towards 0 limits what it can carry, and so what the generator can be made to draw.
 _CODE_NOISE, _CODE_WEIGHT = 0.3, 0.005
 _PRIOR_SAMPLES = 64
