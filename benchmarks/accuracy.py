@@ -9,6 +9,7 @@ The detectors were designed on one half of each test set. The other half is the 
 import argparse
 import csv
 import json
+import logging
 import subprocess
 import sys
 from collections import defaultdict
@@ -120,6 +121,7 @@ def main():
     parser.add_argument("--budget", default="10m")
     parser.add_argument("--rivals", action="store_true", help="also PatchCore and PaDiM; needs the bench extra")
     arguments = parser.parse_args()
+    logging.getLogger("outlens").setLevel(logging.ERROR)  # Every anomalous set would be reported as drift.
     for preset in arguments.presets:
         name, options = DETECTORS[preset]
         data, runs = arguments.data.resolve() / name, []

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -46,13 +47,18 @@ class Signal:
         untie = 1e-4 * max(np.abs(quantiles).max(), 1e-2) * np.arange(_KNOTS)
         return cls(name, share, reach, tuple((quantiles + untie).tolist()))
 
-    def surprise(self, values: Values) -> Values:
-        """−ln P(normal ≥ value) + ln share. The largest over signals is Bonferroni's weighted test."""
+    @cached_property
+    def _curve(self) -> tuple[Values, Values, float]:
+        """The knots, their surprises, and the slope beyond them."""
         knots, surprises = np.array(self.quantiles), np.linspace(0, self.reach, len(self.quantiles))
         tail = len(knots) // 4
-        slope = (surprises[-1] - surprises[tail]) / (knots[-1] - knots[tail])
-        beyond = values - np.clip(values, knots[0], knots[-1])
-        return np.interp(values, knots, surprises) + slope * beyond + np.log(self.share)
+        return knots, surprises + np.log(self.share), (surprises[-1] - surprises[tail]) / (knots[-1] - knots[tail])
+
+    def surprise(self, values: Values) -> Values:
+        """−ln P(normal ≥ value) + ln share. The largest over signals is Bonferroni's weighted test."""
+        knots, surprises, slope = self._curve
+        beyond = values - np.minimum(np.maximum(values, knots[0]), knots[-1])
+        return np.interp(values, knots, surprises) + slope * beyond
 
     def surprise_among_others(self, values: Values, patient: NDArray[np.integer]) -> Values:
         """For the normals that gave the quantiles, which would flatter them: by quantiles from other patients."""
