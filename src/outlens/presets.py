@@ -76,7 +76,7 @@ def _own(name: str, signals: dict[str, float], *, anatomy: str, maps: tuple[str,
 _TEN_MINUTES, _SOFT_TISSUE = Budget(seconds=600), (50.0, 350.0)
 _CT = {"layout": 0.41, "detail": 0.17, "density": 0.4, "residual": 0.02}
 _GREY = {"layout": 0.3, "appearance": 0.1, "texture": 0.1, "detail": 0.15, "density": 0.2}
-_GREY_GUARDS = {"sharpness": 0.05, "histogram": 0.08, "residual": 0.02}
+_GREY_GUARDS = {"quality": 0.05, "histogram": 0.08, "residual": 0.02}
 _BODY_MAPS = ("detail", "density", "residual")
 _TISSUE_MAPS = ("texture", "colour")
 
@@ -98,7 +98,7 @@ _CONFIG_F_RECIPE = Recipe(precision="fp32", encoder_share=0.05)
 _TABLE = (
     _tissue(
         "pathology",
-        {"texture": 0.83, "colour": 0.07, "sharpness": 0.05, "histogram": 0.04, "residual": 0.01},
+        {"texture": 0.83, "colour": 0.07, "quality": 0.05, "histogram": 0.04, "residual": 0.01},
     ),
     _ct("liver-ct"),
     _tissue(
@@ -109,7 +109,7 @@ _TABLE = (
             "appearance": 0.32,
             "spot": 0.02,
             "colour": 0.06,
-            "sharpness": 0.05,
+            "quality": 0.05,
             "histogram": 0.09,
             "residual": 0.01,
         },

@@ -12,8 +12,8 @@ LEVELS = 8
 SURROUNDS = (3, 7)
 LAYOUT_SIDE = 5
 COLOUR_LEVELS = 6
-OCTAVES = 4
-_COLOUR_GAIN, _PALEST, _QUIETEST = 3.0, 0.02, 0.003
+OCTAVES, TINT = 4, 4
+_COLOUR_GAIN, _HUE_GAIN, _PALEST, _QUIETEST = 3.0, 1.5, 0.02, 0.003
 _DARKEST, _FAINTEST = 0.05, 0.06
 
 
@@ -65,14 +65,15 @@ def local_colour(sight: Sight, side: int) -> Tensor:
 
 
 def spectrum(sight: Sight, side: int) -> Tensor:
-    """The log of the Laplacian's energy in each octave, which blur and noise change, and of the colour's strength."""
+    """The log of the Laplacian's energy in each octave, which blur and noise change, and the tint if there is one."""
     opponent = _opponent(sight.images)
-    brightness, energies = opponent[:, :1], [opponent[:, 1:].abs().sum(1, keepdim=True) + _PALEST]
+    brightness, parts = opponent[:, :1], [_tint(opponent[:, 1:])] if opponent.shape[1] > 1 else []
     for _ in range(OCTAVES):
         around = functional.pad(brightness, (1, 1, 1, 1), "replicate")
-        energies.append((around.diff(2, 2)[..., 1:-1] + around.diff(2, 3)[..., 1:-1, :]).abs() + _QUIETEST)
+        laplacian = around.diff(2, 2)[..., 1:-1] + around.diff(2, 3)[..., 1:-1, :]
+        parts.append((laplacian.abs().mean((2, 3)) + _QUIETEST).log())
         brightness = functional.avg_pool2d(brightness, 2)
-    return torch.cat([energy.mean((2, 3), keepdim=True) for energy in energies], 1).log()
+    return torch.cat(parts, 1)[:, :, None, None]
 
 
 def histogram(sight: Sight, side: int) -> Tensor:
@@ -84,6 +85,13 @@ def histogram(sight: Sight, side: int) -> Tensor:
         red, green, blue = _memberships(images, COLOUR_LEVELS).flatten(3).unbind(1)
         shares = (red[:, :, None] * green[:, None]).flatten(1, 2) @ blue.mT / blue.shape[-1]
     return shares.reshape(len(images), -1, 1, 1).sqrt()
+
+
+def _tint(colour: Tensor) -> Tensor:
+    """The logs of the colour's strength and of its noise, and the direction of its mean, as [batch, TINT]."""
+    levels = torch.stack([colour.abs().sum(1).mean((1, 2)), colour.diff(2, 3).abs().mean((1, 2, 3))], 1)
+    mean = colour.mean((2, 3))
+    return torch.cat([(levels + _PALEST).log(), _HUE_GAIN * mean / (mean.norm(dim=1, keepdim=True) + 4 * _PALEST)], 1)
 
 
 def _opponent(images: Tensor) -> Tensor:

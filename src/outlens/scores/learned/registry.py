@@ -63,9 +63,9 @@ SEARCHES = {
         neighbours=20,
         top=1 / 6,
     ),
-    "sharpness": Search(
+    "quality": Search(
         describe=descriptors.spectrum,
-        length=lambda fine, coarse, channels: descriptors.OCTAVES + 1,
+        length=lambda fine, coarse, channels: descriptors.OCTAVES + descriptors.TINT * (channels > 1),
         neighbours=20,
     ),
     "histogram": Search(
