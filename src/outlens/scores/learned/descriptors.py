@@ -61,7 +61,10 @@ def local_levels(sight: Sight, side: int) -> Tensor:
 
 
 def local_colour(sight: Sight, side: int) -> Tensor:
-    return _opponent(functional.adaptive_avg_pool2d(sight.images, side))
+    """Each place's mean hue, and its brightest spot: light gets through dense tissue somewhere, but not through ink."""
+    brightness = functional.avg_pool2d(sight.images.mean(1, keepdim=True), 2)
+    brightest = ((functional.adaptive_max_pool2d(brightness, side) + 1) / 2 + _DARKEST).log()
+    return torch.cat([2 * brightest, _opponent(functional.adaptive_avg_pool2d(sight.images, side))[:, 1:]], 1)
 
 
 def spectrum(sight: Sight, side: int) -> Tensor:
