@@ -1,4 +1,4 @@
-"""The restorer's networks. They work mostly at a quarter of the image's side and below, which is what makes them cheap."""
+"""The restorer's networks. They are cheap because they work mostly at a quarter of the image's side and below."""
 
 import math
 from collections.abc import Sequence
