@@ -66,7 +66,7 @@ def judge_case(
             notes += [note] if note else []
             # One odd slice of one normal patient sets the bar for the highest score. A wrong region can stay under it.
             if kind == "volume" and np.median(components[fusion.anatomy][counted]) > calibration.foreign:
-                p_value = calibration.cases and float(calibration.cases.p_values(np.array(np.inf)))
+                p_value = None if calibration.cases is None else float(calibration.cases.p_values(np.array(np.inf)))
                 flagged, signal = True, fusion.anatomy
                 notes.insert(0, "Most slices are unlike the body region of the normal ones.")
     if mask is not None and not mask.any():
