@@ -7,6 +7,7 @@ import numpy as np
 
 from outlens.evaluation import baselines
 from outlens.evaluation.auroc import auroc_interval, balanced_auroc
+from outlens.evaluation.metrics import Row as MetricsRow
 from outlens.evaluation.reproduce.dataset import NORMAL
 from outlens.evaluation.reproduce.experiments import CT, Experiment, paper_auroc
 from outlens.evaluation.reproduce.measuring import Measured
@@ -17,7 +18,7 @@ DENSE_SUFFIX = f" (over {DENSE_TISSUE:.0%} tissue)"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Row:
+class Row(MetricsRow):
     """A baseline's row bears the method on whose sample it was measured.
 
     Attributes:
@@ -25,15 +26,8 @@ class Row:
         normal: With `anomalous`, how many images it rests on.
     """
 
-    method: str
-    score: str
-    set: str
-    auroc: float
-    low: float
-    high: float
     paper: float | None
     sd: float | None
-    uses_gan: bool
     normal: int
     anomalous: int
 
