@@ -45,3 +45,11 @@ def test_only_the_shortest_runs_train_by_reconstruction():
 @pytest.mark.parametrize(("asked", "given"), [(16, 16), (96, 64), (256, 256)])
 def test_the_resolution_is_a_power_of_two_no_larger_than_asked(asked, given):
     assert plan("3000kimg", resolution=asked).config.resolution == given
+
+
+def test_an_experiment_keeps_the_adversarial_loss_however_short():
+    for budget in ("64img", "10m", "149kimg"):
+        recipe = plan_stylegan2(
+            Budget.parse(budget), CPU, resolution=64, channels=1, recipe=PAPER, adversarial=True
+        ).recipe
+        assert (recipe.reconstruct, recipe.mirror, recipe.ada) == (False, True, "bilinear")

@@ -88,7 +88,7 @@ class FitOptions:
         backbone: Any timm model, for the presets that compare frozen features.
         start_from: A model folder, or an official StyleGAN2 `.pkl`, to take the first weights from.
         calibrate_only: Keep the generator of `start_from` as it is.
-        calibrate: False leaves out the calibration and the model card, for an experiment that only needs scores.
+        experiment: For a paper's experiment: its own loss however short the run, and no calibration or model card.
         inception: The standard Inception weights, with which snapshots are chosen by FID.
         keep_images: Whether the model card may show normal images.
         cut: Masks and annotations, which choose the slices and tiles to learn from.
@@ -105,7 +105,7 @@ class FitOptions:
     backbone: str | None = None
     start_from: Path | None = None
     calibrate_only: bool = False
-    calibrate: bool = True
+    experiment: bool = False
     inception: Path | None = None
     keep_images: bool = False
     device: str = "auto"

@@ -38,7 +38,7 @@ def identity(preset: Preset, options: FitOptions, cases: Sequence[Case], fingerp
         "--annotations": fingerprint.parts.get("--annotations"),
         "--include": cut.include,
         "--exclude": cut.exclude,
-        "calibrate": options.calibrate,
+        "an experiment": options.experiment,
     }
 
 

@@ -113,11 +113,13 @@ def _paper_networks(full: Settings, options: FitOptions, device: torch.device, s
     # Starting weights at the paper's width keep the paper's recipe, however short the run.
     if budget is not None and (start is None or start.width(4) < full.gan.width(4)):
         training = budget if budget.seconds is None else Budget(seconds=budget.seconds * TRAINING_SHARE)
-        gan, recipe = narrow(full.gan, recipe, training, device, resolution=options.size)
+        gan, recipe = narrow(
+            full.gan, recipe, training, device, resolution=options.size, adversarial=options.experiment
+        )
     if start is not None:
         _check_start(start, full, options.size)
         gan, recipe = start, recipe.for_encoder_only() if options.calibrate_only else recipe.for_transfer()
-    fast = budget is not None or not options.calibrate
+    fast = budget is not None or options.experiment
     return replace(full, gan=gan, recipe=recipe, projector=options.projector or ("encoder" if fast else full.projector))
 
 

@@ -64,7 +64,7 @@ def fit(
                 log.info("%s already holds this very fit.", folder)
                 processes.agree(None)
                 model = load_model(folder, str(device))
-                if options.calibrate and not (folder / CARD).exists():
+                if not options.experiment and not (folder / CARD).exists():
                     write_card(model, folder)
             else:
                 model = run.carry_out(folder, held.work, fingerprint, started)

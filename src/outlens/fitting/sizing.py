@@ -29,7 +29,7 @@ _IMAGES_A_SAMPLE, _FEWEST_SAMPLES = 200, 16
 
 
 def narrow(
-    gan: GanConfig, recipe: Recipe, budget: Budget, device: torch.device, *, resolution: int | None
+    gan: GanConfig, recipe: Recipe, budget: Budget, device: torch.device, *, resolution: int | None, adversarial: bool
 ) -> tuple[GanConfig, Recipe]:
     """The paper's own networks and recipe if the budget affords them. A given `resolution` is kept in any case."""
     gan = replace(gan, resolution=resolution or gan.resolution)
@@ -37,8 +37,10 @@ def narrow(
         return _narrow_comparison(gan, recipe, budget, device)
     if affordable(gan, recipe, budget, device) >= FULL_SIZE_KIMG * 1000:
         return gan, recipe
-    short = replace(recipe, encoder_share=_SHORT_ENCODER_SHARE)
-    plan = plan_stylegan2(budget, device, resolution=gan.resolution, channels=gan.channels, recipe=short)
+    short = recipe if adversarial else replace(recipe, encoder_share=_SHORT_ENCODER_SHARE)
+    plan = plan_stylegan2(
+        budget, device, resolution=gan.resolution, channels=gan.channels, recipe=short, adversarial=adversarial
+    )
     if resolution is None:
         return plan.config, plan.recipe
     # The finest layers keep at least 4 channels.

@@ -87,7 +87,7 @@ class Steps:
         self._check(model, store, split, history)
         learn_residuals(model, store.pixels, split)
         self._calibrate(model, store, split, cross_fitted, clock, allowed, work / "calibration.safetensors")
-        if options.calibrate:
+        if not options.experiment:
             shown = spread_sample(store.pixels, split.held_out, 8) if options.keep_images else None
             write_card(model, folder, shown)
         save_model(model, folder)
@@ -110,7 +110,7 @@ class Steps:
     ) -> History:
         """It leaves time to calibrate within the seconds `allowed`."""
         budget, options = self.plan.budget, self.options
-        reserve = seconds_to_calibrate(model, store.pixels, len(split.held_out)) if options.calibrate else 0
+        reserve = 0 if options.experiment else seconds_to_calibrate(model, store.pixels, len(split.held_out))
         if reserve > 600 and math.isinf(allowed):
             log.info("Calibrating will take about %s more.", timing.in_words(reserve))
         if budget is None:
@@ -176,11 +176,11 @@ class Steps:
             rate=self.options.false_alarm_rate,
             progress=progress,
             seed=self.options.seed,
-            deadline=clock.started + allowed if self.options.calibrate else -math.inf,
+            deadline=-math.inf if self.options.experiment else clock.started + allowed,
             cross_fitted=cross_fitted,
             journal=journal,
         )
-        if not self.options.calibrate:
+        if self.options.experiment:
             # The few items that were measured give the scores and the maps a scale, and promise nothing.
             model.calibrations.clear()
         facts.record_calibration(model, model.projector, store, measured)

@@ -37,10 +37,13 @@ class _Size(NamedTuple):
     reconstruct: bool = False
 
 
-_SIZES = (
+_SHORT_RECONSTRUCTING = (
     _Size(0, 32, 512, 48, 32, 8, 0.015, reconstruct=True),
     _Size(1, 64, 512, 64, 32, 8, 0.015, reconstruct=True),
     _Size(15, 64, 1024, 96, 64, 8, 0.01, reconstruct=True),
+)
+_SHORT_ADVERSARIAL = (_Size(0, 32, 512, 48, 64, 8, 0.0025), _Size(5, 64, 1024, 96, 128, 8, 0.0025))
+_LONG = (
     _Size(150, 64, 2048, 128, 128, 16, 0.0025),
     _Size(400, 128, 4096, 256, 256, 32, 0.0025),
     _Size(1000, 256, 8192, 512, 512, 32, 0.0025),
@@ -59,19 +62,26 @@ class Plan:
 
 
 def plan_stylegan2(
-    budget: Budget, device: torch.device, *, resolution: int, channels: int, recipe: Recipe | None = None
+    budget: Budget,
+    device: torch.device,
+    *,
+    resolution: int,
+    channels: int,
+    recipe: Recipe | None = None,
+    adversarial: bool = False,
 ) -> Plan:
     """The largest networks, up to config F at `resolution` under `recipe`, that would see enough images.
 
-    A budget in images gives one plan on every device. The shortest runs train by reconstruction. Other narrow
-    networks keep the recipe's mirroring, precision and share for the encoder, and whether it augments.
+    A budget in images gives one plan on every device. The shortest runs train by reconstruction, unless
+    `adversarial`. Other narrow networks keep the recipe's mirroring, precision and share for the encoder, and whether
+    it augments.
     """
     recipe = recipe or Recipe()
     full = GanConfig(family="stylegan2", resolution=1 << (resolution.bit_length() - 1), channels=channels)
     images = _affordable(budget, full, recipe, device)
     if images >= FULL_SIZE_KIMG * 1000:
         return Plan(full, recipe, images)
-    for size in reversed(_SIZES):
+    for size in reversed((_SHORT_ADVERSARIAL if adversarial else _SHORT_RECONSTRUCTING) + _LONG):
         config = replace(
             full,
             resolution=min(full.resolution, size.resolution),

@@ -149,7 +149,7 @@ class _Run:
         share = method.fit_share
         record.fit_seconds = record.fit_seconds or self.ledger.allowance(share, share + method.score_share + later)
         self.ledger.save()
-        options = replace(self.options.fit, preset=method.preset, calibrate=False)
+        options = replace(self.options.fit, preset=method.preset, experiment=True)
         if record.fit_seconds is not None:
             options = replace(options, budget=Budget(seconds=record.fit_seconds))
         if method is not self.experiment.methods[-1]:
