@@ -77,7 +77,7 @@ def random_backbone(size):
         return Backbone(DEFAULT_BACKBONE, size)
 
 
-def _keep_size(gan, recipe, budget, device, *, resolution):
+def _keep_size(gan, recipe, budget, device, *, resolution, adversarial):
     return replace(gan, resolution=resolution or gan.resolution), recipe
 
 
