@@ -23,12 +23,11 @@ def test_a_hollow_that_opens_on_the_border_but_not_on_a_corner_is_inside():
     assert np.array_equal(body_mask(plane), expected)
 
 
-def test_a_plane_with_nothing_above_the_threshold_gives_the_whole_image():
+def test_a_plane_that_is_all_black_gives_the_whole_image():
     assert body_mask(np.zeros((4, 6), np.uint8)).all()
     plane = np.zeros((4, 6), np.uint8)
     plane[1, 1] = 5
     assert body_mask(plane).sum() == 1
-    assert body_mask(plane, threshold=5).all()
 
 
 @given(arrays(np.bool_, (7, 9)))

@@ -102,8 +102,6 @@ def test_a_name_that_is_not_utf8_can_be_written(tmp_path):
 def test_a_missing_input_is_a_wrong_call(tmp_path):
     with pytest.raises(UsageError, match="absent"):
         found(tmp_path / "absent")
-    with pytest.raises(UsageError, match="--masks"):
-        found(tmp_path, masks=tmp_path / "absent")
 
 
 def test_arrays_and_excluded_folders(tmp_path):

@@ -11,7 +11,6 @@ from PIL import Image
 from scipy import ndimage
 
 from outlens.errors import CaseError
-from outlens.items import slides_tissue
 from outlens.items.base import CutOptions
 from outlens.items.cutting import open_cut
 from outlens.items.preprocessing import Preprocessing
@@ -156,7 +155,7 @@ def test_an_unreadable_tile_does_not_end_the_slide(tmp_path, monkeypatch):
     path = write_slide(tmp_path / "a.tif", tissue(512, 512))
     damage_tile(path, 5)
     with monkeypatch.context() as patch, pytest.raises(CaseError, match="damaged in more than"):
-        patch.setattr(slides_tissue, "MAX_UNREADABLE_BLOCKS", 0)
+        patch.setattr("outlens.items.slides.tissue.MAX_UNREADABLE_BLOCKS", 0)
         cut(path)
     opened = cut(path)
     items = list(opened.items())

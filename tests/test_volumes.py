@@ -13,8 +13,8 @@ from scipy.spatial.transform import Rotation
 
 from outlens.errors import CaseError
 from outlens.items.preprocessing import Preprocessing
-from outlens.items.volume_layout import Layout
-from outlens.items.volume_values import read_levels
+from outlens.items.volumes.layout import Layout
+from outlens.items.volumes.values import read_levels
 from outlens.readers.geometry import LPS_TO_RAS, Grid
 from tests.support.volumes import (
     AXIAL,
@@ -76,7 +76,6 @@ def test_the_layout_undoes_any_storing(order, flips, shape, angles, spacing):
     layout = Layout(Grid.from_affine(stored.shape, stored_affine))
     np.testing.assert_allclose(layout.grid.affine, stored_affine, atol=1e-9)
     np.testing.assert_array_equal(layout.axial(stored), values)
-    np.testing.assert_array_equal(layout.spread(np.arange(shape[0])), stored // (shape[1] * shape[2]))
 
 
 @pytest.mark.parametrize("name", WRITERS)

@@ -49,8 +49,8 @@ def command(
     INPUT is normal, but for its annotated regions. Writes train/, test/normal/, test/SET/ and manifest.csv, as
     `outlens reproduce` takes them. Exits with 1 if some cases could not be read; sources.csv says which.
     """
-    from outlens.items.extract import extract
-    from outlens.items.extract_plan import ExtractOptions
+    from outlens.extraction.options import ExtractOptions
+    from outlens.extraction.run import extract
 
     sets: dict[str, tuple[Path, ...]] = {}
     for entry in anomalous or ():

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from outlens.errors import UsageError
+from outlens.errors import UsageError, check
 
 Pixels = NDArray[np.uint8]
 """[channels, size, size] for one item, and [items, channels, size, size] for many."""
@@ -42,8 +42,7 @@ class CutOptions:
         for name, path in (("--masks", self.masks), ("--annotations", self.annotations)):
             if path is not None and not path.exists():
                 raise UsageError(f"{name} names {path}, which does not exist.")
-        if self.mpp is not None and not 0 < self.mpp < math.inf:
-            raise UsageError(f"--mpp must be a positive number, not {self.mpp}.")
+        check("--mpp", self.mpp, self.mpp is None or 0 < self.mpp < math.inf, "a positive number")
         if self.label is not None and self.masks is None:
             raise UsageError("--label chooses an organ in --masks, which was not given.")
         if (self.include or self.exclude) and self.annotations is None:

@@ -4,7 +4,8 @@ from outlens.errors import CaseError
 from outlens.items.base import Cut, CutOptions
 from outlens.items.images import ImageCut
 from outlens.items.preprocessing import Preprocessing
-from outlens.items.slides import SlideCut
+from outlens.items.slides.cut import SlideCut
+from outlens.items.volumes.cut import VolumeCut
 from outlens.readers.cases import BrokenCase, Case
 from outlens.readers.images import ImageCase
 from outlens.readers.volume import VolumeCase
@@ -15,8 +16,6 @@ def open_cut(case: Case, preprocessing: Preprocessing, options: CutOptions) -> C
     if isinstance(case, BrokenCase):
         raise CaseError(case.message)
     if isinstance(case, VolumeCase):
-        from outlens.items.volumes import VolumeCut
-
         return VolumeCut(case, preprocessing, options)
     cut = ImageCut(case, preprocessing) if isinstance(case, ImageCase) else SlideCut(case, preprocessing, options)
     if options.masks is not None:

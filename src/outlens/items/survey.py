@@ -13,6 +13,7 @@ from outlens.errors import CaseError
 from outlens.items.cache import unusable
 from outlens.items.images import exact_eight_bits
 from outlens.items.levels import BIT_DEPTHS
+from outlens.items.volumes.values import is_hounsfield, sample_values
 from outlens.readers.cases import BrokenCase, Case, Kind
 from outlens.readers.images import ImageCase, read_image
 from outlens.readers.slides import Slide
@@ -93,8 +94,6 @@ def _glance(case: Case) -> _Glance:
 
 
 def _glance_at_volume(case: VolumeCase) -> _Glance:
-    from outlens.items.volume_values import is_hounsfield, sample_values
-
     sample = sample_values(case)
     hounsfield = is_hounsfield(case, sample)
     deep = not hounsfield and case.full_range is None and sample.size > 0

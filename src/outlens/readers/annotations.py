@@ -11,7 +11,7 @@ from xml.etree.ElementTree import ParseError
 import shapely
 from defusedxml import DefusedXmlException, ElementTree
 
-from outlens.errors import CaseError, UsageError
+from outlens.errors import CaseError
 
 ANNOTATION_SUFFIXES = (".xml", ".geojson", ".json")
 MAX_FILE_BYTES = 64 << 20
@@ -33,8 +33,6 @@ class Region:
 def annotation_files(source: Path) -> list[Path]:
     if source.is_file():
         return [source]
-    if not source.is_dir():
-        raise UsageError(f"--annotations names {source}, which does not exist.")
     return sorted(file for file in source.rglob("[!.]*") if file.suffix.lower() in ANNOTATION_SUFFIXES)
 
 

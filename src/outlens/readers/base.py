@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any, Protocol, TypeVar
 
-from outlens.errors import CaseError
+from outlens.errors import CaseError, OutlensError
 from outlens.readers.cases import BrokenCase, Case, Skipped
 
 HEAD_BYTES = 512
@@ -76,6 +77,17 @@ class Reader(Protocol):
 
     def read(self, sources: Sequence[Source]) -> Iterable[Case | Skipped]:
         """Account for all of this format's files, from their headers. A bad file is a `BrokenCase`, never raised."""
+
+
+@contextmanager
+def parsing(what: str) -> Iterator[None]:
+    """Report any failure as damage. Each parser has errors of its own, and their messages can identify a patient."""
+    try:
+        yield
+    except OutlensError:
+        raise
+    except Exception as error:
+        raise CaseError(f"{what} is truncated or damaged.") from error
 
 
 def read_each(sources: Sequence[Source], read_one: Callable[[Source], Case]) -> Iterator[Case]:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from outlens.errors import UsageError
 from outlens.progress import Progress, silent
 from outlens.readers import images
 from outlens.readers.base import Source
@@ -16,7 +15,7 @@ from outlens.readers.cases import Case, Discovery, Skipped
 from outlens.readers.naming import patient_folders, patient_key, unique_names
 from outlens.readers.registry import read_sources
 from outlens.readers.volume import VolumeCase
-from outlens.readers.walk import printable, walk
+from outlens.readers.walk import walk
 
 
 @contextmanager
@@ -33,8 +32,6 @@ def discover(
         masks: The file or folder of masks, so that those which lie among the inputs are not taken for scans.
         exclude: Files and folders to pass over silently, such as the run's own output.
     """
-    if masks is not None and not masks.exists():
-        raise UsageError(f"There is no file or folder {printable(str(masks))!r} for --masks.")
     paths = [entry for entry in inputs if not isinstance(entry, np.ndarray)]
     with tempfile.TemporaryDirectory(prefix="outlens-") as scratch:
         walked = list(walk(paths, Path(scratch), exclude))

@@ -12,10 +12,10 @@ from PIL import BmpImagePlugin, ExifTags, ImageFile, JpegImagePlugin, PngImagePl
 from outlens.errors import CaseError, UsageError
 from outlens.readers.base import Source
 from outlens.readers.cases import Case
-from outlens.readers.rasters import Raster, check_one_page, check_size, read_tiff
+from outlens.readers.rasters import Raster, check_one_page, check_size
+from outlens.readers.tiff import TIFF_SIGNATURES, read_tiff
 
 SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".webp"})
-TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 MAX_FILE_BYTES = 2**30
 
 _PNG_DEPTH_OFFSET = 24
@@ -29,7 +29,6 @@ class ImageCase(Case):
     array: NDArray | None = field(default=None, repr=False, compare=False)
 
     def describe(self) -> dict[str, object]:
-        """The facts that `inspect` shows."""
         values = read_image(self).values
         return {
             "shape": list(values.shape[:2]),

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from outlens.errors import CaseError, require
-from outlens.readers.base import Source, read_each
+from outlens.readers.base import Source, parsing, read_each
 from outlens.readers.cases import Case
 from outlens.readers.geometry import LPS_TO_RAS, Grid
 from outlens.readers.volume import Plane, VolumeCase, finite, range_of, three_axes
@@ -67,7 +67,6 @@ def read(sources: Sequence[Source]) -> Iterator[Case]:
 
 
 def _read_header(source: Source) -> NiftiCase:
-    require("nibabel", extra="volumes")
     with _open(source.file) as stream:
         header = _parse_header(stream.read(_HEADER_BYTES))
         placed = bool(header["sform_code"] or header["qform_code"])
@@ -104,10 +103,5 @@ def _data_offset(header: Any) -> int:
 
 @contextmanager
 def _open(file: str) -> Iterator[Any]:
-    try:
-        with Path(file).open("rb") as raw:
-            yield gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == _GZIP else raw
-    except CaseError:
-        raise
-    except Exception as error:  # gzip, zlib, numpy and nibabel each have their own.
-        raise CaseError("The NIfTI file is truncated or damaged.") from error
+    with parsing("The NIfTI file"), Path(file).open("rb") as raw:
+        yield gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == _GZIP else raw

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from outlens.errors import CaseError, require
-from outlens.readers.base import Source, read_each
+from outlens.readers.base import Source, parsing, read_each
 from outlens.readers.cases import Case
 from outlens.readers.geometry import Floats, Grid
 from outlens.readers.volume import Plane, VolumeCase, finite, range_of, three_axes
@@ -117,11 +117,5 @@ def _dtype(header: dict[str, Any]) -> np.dtype:
 @contextmanager
 def _open(file: str) -> Iterator[tuple[dict[str, Any], Any]]:
     """The header, and the file at the byte after it."""
-    nrrd = require("nrrd", extra="volumes")
-    try:
-        with Path(file).open("rb") as stream:
-            yield nrrd.read_header(stream), stream
-    except CaseError:
-        raise
-    except Exception as error:  # pynrrd, numpy and the decompressors each have their own.
-        raise CaseError("The NRRD file is truncated or damaged.") from error
+    with parsing("The NRRD file"), Path(file).open("rb") as stream:
+        yield require("nrrd", extra="volumes").read_header(stream), stream

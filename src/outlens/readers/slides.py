@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from outlens.errors import CaseError, require
 from outlens.readers.base import Source
 from outlens.readers.cases import Case, Skipped
-from outlens.readers.images import TIFF_SIGNATURES
 from outlens.readers.rasters import MAX_PIXELS
+from outlens.readers.tiff import TIFF_SIGNATURES
 
 SUFFIXES = frozenset({".svs", ".ndpi", ".mrxs", ".scn", ".bif", ".svslide"})
 MAX_SIDE = 1_000_000
@@ -30,12 +30,11 @@ _OME_SIZE = re.compile(r'\bPhysicalSize([XY](?:Unit)?)="([^"]*)"')
 
 @dataclass(frozen=True, kw_only=True)
 class SlideCase(Case):
-    """OpenSlide opens the first of `files`, and finds the others itself."""
+    """OpenSlide opens the first of `files`, and itself finds the others: MRXS data, or a DICOM slide's levels."""
 
     kind = "slide"
 
     def describe(self) -> dict[str, object]:
-        """The facts that `inspect` shows."""
         with Slide(self.files[0]) as slide:
             return {"shape": [slide.height, slide.width], "mpp": slide.mpp, "levels": len(slide.levels)}
 
@@ -79,11 +78,6 @@ def read(sources: Sequence[Source]) -> Iterator[Case | Skipped]:
             yield source.case(SlideCase, files=(source.file, *sorted(map(str, folder.glob("*.dat")))))
         else:
             yield source.broken("An MRXS slide needs its data folder, of the same name, beside it and not in a zip.")
-
-
-def dicom_slide(sources: Sequence[Source]) -> Case:
-    """The files of one whole-slide series: its levels, label and overview."""
-    return sources[0].case(SlideCase, files=tuple(source.file for source in sources))
 
 
 def _is_mrxs_data(source: Source) -> bool:

@@ -9,7 +9,7 @@ from outlens.progress import Progress
 from outlens.readers.cases import Skipped
 from outlens.results import CaseResult
 from outlens.scoring.options import ScoreOptions
-from outlens.scoring.summary import Summary
+from outlens.outputs.summary import Summary
 
 if TYPE_CHECKING:
     from outlens.model import Model

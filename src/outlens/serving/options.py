@@ -7,7 +7,7 @@ from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_netw
 from pathlib import Path
 from typing import Self
 
-from outlens.errors import UsageError
+from outlens.errors import UsageError, check
 
 HOST = "127.0.0.1"
 PORT = 8000
@@ -95,8 +95,7 @@ class DicomOptions:
         _check_port("--dicom-port", self.port)
         _check_title("--ae-title", self.title)
         for name, value in (("--quiet-seconds", self.quiet_seconds), ("--keep-hours", self.keep_hours)):
-            if not 0 <= value < math.inf:
-                raise UsageError(f"{name} must be 0 or more, not {value}.")
+            check(name, value, 0 <= value < math.inf, "0 or more")
         if self.output.exists() and not self.output.is_dir():
             raise UsageError(f"The output {self.output} is a file, not a folder.")
 
@@ -123,8 +122,7 @@ class ServeOptions:
             raise UsageError(f"--host must be an IP address of this machine, not {self.host!r}.") from None
         _check_port("--port", self.port)
         for name, value in (("--max-upload-mib", self.max_upload_mib), ("--max-queue", self.max_queue)):
-            if value < 1:
-                raise UsageError(f"{name} must be at least 1, not {value}.")
+            check(name, value, value >= 1, "at least 1")
         if self.token is not None and not re.fullmatch(f"[!-~]{{{SHORTEST_TOKEN},}}", self.token):
             raise UsageError(f"The token must be at least {SHORTEST_TOKEN} ASCII characters, without spaces.")
         if is_loopback(self.host):
@@ -141,10 +139,9 @@ class ServeOptions:
 
 
 def _check_port(name: str, port: int, *, lowest: int = 0) -> None:
-    if not lowest <= port < 2**16:
-        raise UsageError(f"{name} must be from {lowest} to 65535, not {port}.")
+    check(name, port, lowest <= port < 2**16, f"from {lowest} to 65535")
 
 
 def _check_title(name: str, title: str) -> None:
-    if not (title.strip() and re.fullmatch(r"[ -\[\]-~]{1,16}", title)):
-        raise UsageError(f"{name} needs an AE title of 1 to 16 ASCII characters without a backslash, not {title!r}.")
+    valid = bool(title.strip() and re.fullmatch(r"[ -\[\]-~]{1,16}", title))
+    check(f"The AE title of {name}", title, valid, "1 to 16 ASCII characters without a backslash")

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydicom import Dataset
 
 from outlens.errors import CaseError
-from outlens.items.volume_layout import Layout
+from outlens.items.volumes.layout import Layout
 from outlens.outputs.dicom.segmentation import flagged_regions, segmentation
 from outlens.outputs.dicom.structured_report import Finding
 from outlens.readers.cases import Case

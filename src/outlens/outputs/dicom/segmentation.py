@@ -14,7 +14,7 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from outlens.errors import CaseError
-from outlens.items.volume_layout import Layout
+from outlens.items.volumes.layout import Layout
 from outlens.outputs.dicom.identity import MAKER, SCHEME, new_object
 from outlens.readers.dicom.series import DicomCase
 from outlens.results import CaseResult

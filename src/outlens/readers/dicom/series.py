@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from outlens.errors import CaseError
-from outlens.readers import slides
 from outlens.readers.base import Source, shared_start
 from outlens.readers.cases import BrokenCase, Case, Skipped
 from outlens.readers.dicom.headers import Damaged, Frame, SlidePart, read_header
 from outlens.readers.dicom.pixels import Slice, read_planes
 from outlens.readers.dicom.stacks import Stack, find_stacks, grid_of, grouped, is_sliced
+from outlens.readers.slides import SlideCase
 from outlens.readers.volume import Plane, VolumeCase
 from outlens.readers.walk import printable
 
@@ -46,7 +46,7 @@ def find_series(sources: Sequence[Source]) -> Iterator[Case | Skipped]:
     headers = [read_header(source) for source in sources]
     yield from (header for header in headers if isinstance(header, Skipped))
     for parts in grouped((header for header in headers if isinstance(header, SlidePart)), lambda part: part.series):
-        yield replace(slides.dicom_slide([part.source for part in parts]), patient=parts[0].patient)
+        yield parts[0].source.case(SlideCase, files=tuple(part.source.file for part in parts), patient=parts[0].patient)
 
     found = list(find_stacks([frame for header in headers if isinstance(header, list) for frame in header]))
     yield from (entry for entry in found if isinstance(entry, Skipped))

@@ -12,6 +12,7 @@ from pydicom import Dataset
 from pydicom.dataelem import RawDataElement
 
 from outlens.errors import CaseError
+from outlens.readers.base import parsing
 from outlens.readers.dicom.codecs import decode_frame
 from outlens.readers.dicom.files import FrameGroups, number, open_dataset, text
 from outlens.readers.geometry import Floats, Grid, check_size, vector
@@ -32,12 +33,8 @@ class DicomMask(Mask):
 
     @contextmanager
     def _dataset(self) -> Iterator[Dataset]:
-        try:
+        with parsing(f"The mask {self.name}"):
             yield open_dataset(self.file)
-        except CaseError:
-            raise
-        except Exception as error:  # pydicom raises many kinds.
-            raise CaseError(f"The mask {self.name} is truncated or damaged.") from error
 
 
 @dataclass(frozen=True, kw_only=True)

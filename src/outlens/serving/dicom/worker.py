@@ -18,7 +18,7 @@ from outlens.readers.cases import BrokenCase, Discovery
 from outlens.readers.discover import discover
 from outlens.results import CaseResult
 from outlens.scoring.path import score_cases
-from outlens.scoring.summary import counted
+from outlens.wording import counted
 from outlens.scoring.writing import MAPS, score_into
 from outlens.serving.dicom.inbox import Inbox, Series
 from outlens.serving.dicom.outbox import Outbox

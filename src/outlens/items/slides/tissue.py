@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from outlens.errors import CaseError
 from outlens.items.framing import resize
-from outlens.items.slides_grid import Grid, Indices, pool
+from outlens.items.slides.grid import Indices, TileGrid, pool
 from outlens.readers.slides import RegionError, Slide
 
 MAX_UNREADABLE_BLOCKS = 1000
@@ -43,7 +43,7 @@ class Tissue:
     overview_scale: int
 
 
-def find_tissue(slide: Slide, grid: Grid) -> Tissue:
+def find_tissue(slide: Slide, grid: TileGrid) -> Tissue:
     scan = _Scan(slide, grid)
     darkest = scan.run()
     return Tissue(_unlike_glass(darkest), scan.overview, scan.overview_scale)
@@ -75,7 +75,7 @@ class _Scan:
     them, which is what makes a large, sparse slide quick even with no pyramid.
     """
 
-    def __init__(self, slide: Slide, grid: Grid) -> None:
+    def __init__(self, slide: Slide, grid: TileGrid) -> None:
         self._slide, self._grid = slide, grid
         self._level = slide.level_for(grid.side / _SAMPLES_A_TILE[0])
         self._size = slide.levels[self._level]

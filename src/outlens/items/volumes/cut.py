@@ -9,9 +9,9 @@ from outlens.errors import CaseError
 from outlens.items.base import Canvas, Cut, CutOptions, Item, Pixels
 from outlens.items.framing import Frame, frame_plane, resize
 from outlens.items.preprocessing import Preprocessing
-from outlens.items.volume_layout import Layout
-from outlens.items.volume_maps import VolumeCanvas
-from outlens.items.volume_values import read_levels
+from outlens.items.volumes.canvas import VolumeCanvas
+from outlens.items.volumes.layout import Layout
+from outlens.items.volumes.values import read_levels
 from outlens.readers.geometry import check_size
 from outlens.readers.masks.matching import find_organ
 from outlens.readers.masks.organ import Organ

@@ -10,7 +10,7 @@ Indices = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
-class Grid:
+class TileGrid:
     """The left edge of each column of tiles, the top edge of each row, and their side, in level-0 pixels."""
 
     lefts: Indices

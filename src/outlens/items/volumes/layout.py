@@ -55,11 +55,6 @@ class Layout:
         """A view of a stored array in the one orientation. Writing to it writes to `stored`."""
         return np.flip(stored.transpose(self.order), self._flips)
 
-    def spread(self, per_item: NDArray) -> NDArray:
-        """Each item's value at all of its voxels, on the stored grid."""
-        axial = np.broadcast_to(per_item[:, None, None], self.shape)
-        return np.flip(axial, self._flips).transpose(np.argsort(self.order))
-
     def stored_index(self, item: int) -> int:
         """An item's index along the stored axis `order[0]`."""
         return self.shape[0] - 1 - item if 0 in self._flips else item

@@ -1,4 +1,4 @@
-"""Scans and slides to a data set of PNGs, split by patient and laid out as `reproduce` takes it."""
+"""Cutting each case, and writing its images and their manifest."""
 
 import json
 import logging
@@ -13,14 +13,15 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from outlens.errors import CaseError, UsageError
+from outlens.extraction.options import NORMAL, ExtractOptions
+from outlens.extraction.plan import Entry, plan
 from outlens.files import atomic, write_json
 from outlens.items.base import CutOptions, Item, Pixels
 from outlens.items.cache import sample_items
 from outlens.items.cutting import open_cut
-from outlens.items.extract_plan import NORMAL, ExtractOptions, choose_test_patients, patient_of
-from outlens.items.fingerprint import Fingerprint, number_groups
+from outlens.items.fingerprint import Fingerprint
 from outlens.items.preprocessing import Preprocessing
-from outlens.items.slides import SlideCut
+from outlens.items.slides.cut import SlideCut
 from outlens.items.survey import survey
 from outlens.outputs.folder import claim
 from outlens.outputs.tables import write_table
@@ -47,16 +48,6 @@ class Extraction:
     errors: int
 
 
-@dataclass(frozen=True)
-class _Entry:
-    case: Case
-    label: str
-    number: int
-    patient: int
-    annotated: bool
-    in_test: bool = False
-
-
 def extract(
     inputs: Sequence[Path],
     output: Path,
@@ -75,7 +66,7 @@ def extract(
             name: stack.enter_context(discover(paths, masks=options.cut.masks, progress=progress))
             for name, paths in sets.items()
         }
-        entries = _plan({name: discovery.cases for name, discovery in found.items()}, options)
+        entries = plan({name: discovery.cases for name, discovery in found.items()}, options)
         readable = [entry.case for entry in entries if not isinstance(entry.case, BrokenCase)]
         preprocessing = _choose_preprocessing(readable, options)
         settings = {
@@ -92,54 +83,6 @@ def extract(
         return _write(entries, output, preprocessing, options, progress)
 
 
-def _plan(sets: dict[str, tuple[Case, ...]], options: ExtractOptions) -> list[_Entry]:
-    for name, cases in sets.items():
-        if not cases:
-            raise UsageError(f"No image, scan or slide was found in the {name} input.")
-    # A folder of anomalous cases may lie inside the normal input, and must not also count as normal.
-    anomalous_files = {Path(f).resolve() for name in options.anomalous for case in sets[name] for f in case.files[:1]}
-    normal = [case for case in sets[NORMAL] if not any(Path(f).resolve() in anomalous_files for f in case.files[:1])]
-    annotated = _annotated(normal, options)
-    if options.annotated_only:
-        normal = [case for case in normal if case.kind != "slide" or case in annotated]
-    if not normal:
-        raise UsageError("No normal case is left to extract.")
-    labelled = [(case, name) for name, cases in {**sets, NORMAL: normal}.items() for case in cases]
-    patients = number_groups(patient_of(case, options.patient_pattern) for case, _ in labelled)
-    entries = [
-        _Entry(case, label, number, patient + 1, label == NORMAL and case in annotated)
-        for number, ((case, label), patient) in enumerate(zip(labelled, patients, strict=True), 1)
-    ]
-    test = choose_test_patients(
-        [entry.patient for entry in entries if entry.label == NORMAL and not isinstance(entry.case, BrokenCase)],
-        annotated={entry.patient for entry in entries if entry.annotated},
-        anomalous={entry.patient for entry in entries if entry.label != NORMAL},
-        share=options.test_share,
-        seed=options.seed,
-    )
-    return [replace(entry, in_test=entry.patient in test) for entry in entries]
-
-
-def _annotated(cases: Sequence[Case], options: ExtractOptions) -> set[Case]:
-    if options.cut.annotations is None:
-        return set()
-    from outlens.items.slides_regions import find_annotations
-
-    slides = [case for case in cases if case.kind == "slide"]
-    if options.cut.annotations.is_file() and len(slides) > 1:
-        raise UsageError("For several slides, --annotations needs a folder of files that are named after them.")
-    annotated = {case for case in slides if find_annotations(case, options.cut.annotations)}
-    if not annotated:
-        raise UsageError(f"No file in {options.cut.annotations} is named after any of the slides.")
-    if len(annotated) < len(slides) and not options.annotated_only:
-        _log.warning(
-            "%d of %d slides have no annotation file and are taken as normal; --annotated-only leaves them out.",
-            len(slides) - len(annotated),
-            len(slides),
-        )
-    return annotated
-
-
 def _choose_preprocessing(cases: Sequence[Case], options: ExtractOptions) -> Preprocessing:
     seen = survey(cases, strict=False)
     return Preprocessing(
@@ -153,7 +96,7 @@ def _choose_preprocessing(cases: Sequence[Case], options: ExtractOptions) -> Pre
 
 
 def _write(
-    entries: Sequence[_Entry], output: Path, preprocessing: Preprocessing, options: ExtractOptions, progress: Progress
+    entries: Sequence[Entry], output: Path, preprocessing: Preprocessing, options: ExtractOptions, progress: Progress
 ) -> Extraction:
     counts: Counter[str] = Counter()
     errors = 0
@@ -194,7 +137,7 @@ def _write(
     return Extraction(preprocessing, totals, errors)
 
 
-def _labelled_items(entry: _Entry, preprocessing: Preprocessing, options: ExtractOptions) -> Iterator[tuple[str, Item]]:
+def _labelled_items(entry: Entry, preprocessing: Preprocessing, options: ExtractOptions) -> Iterator[tuple[str, Item]]:
     # The masks are of the normal organ, which an anomalous scan need not hold.
     masks = options.cut.masks if entry.label == NORMAL else None
     whole = CutOptions(masks=masks, label=options.cut.label if masks else None, mpp=options.cut.mpp)
@@ -210,8 +153,8 @@ def _labelled_items(entry: _Entry, preprocessing: Preprocessing, options: Extrac
             yield from ((label, item) for item in sample)
 
 
-def _label_tiles(entry: _Entry, cut: SlideCut, options: ExtractOptions) -> dict[str, NDArray[np.int64]]:
-    from outlens.items.slides_regions import EVERY_CLASS, Selection, covered_shares, overlaps
+def _label_tiles(entry: Entry, cut: SlideCut, options: ExtractOptions) -> dict[str, NDArray[np.int64]]:
+    from outlens.items.slides.regions import EVERY_CLASS, Selection, covered_shares, overlaps
 
     selection = Selection.of(entry.case, replace(options.cut, include=options.cut.include or (EVERY_CLASS,)), cut.shape)
     assert selection.included is not None

@@ -14,8 +14,8 @@ from outlens.errors import CaseError
 from outlens.items.base import Canvas, Cut, CutOptions, Item
 from outlens.items.framing import frame_plane
 from outlens.items.preprocessing import Preprocessing
-from outlens.items.slides_grid import Grid
-from outlens.items.slides_tissue import Tissue, find_tissue, on_white
+from outlens.items.slides.grid import TileGrid
+from outlens.items.slides.tissue import Tissue, find_tissue, on_white
 from outlens.readers.cases import Case
 from outlens.readers.slides import RegionError, Slide
 
@@ -58,7 +58,7 @@ class SlideCut(Cut):
             yield from self._read_strip(list(strip))
 
     def canvas(self) -> Canvas:
-        from outlens.items.slides_canvas import SlideCanvas
+        from outlens.items.slides.canvas import SlideCanvas
 
         return SlideCanvas(self.corners, self.side, self.shape, finest=self.side / self._preprocessing.size)
 
@@ -88,7 +88,7 @@ class SlideCut(Cut):
         return side
 
     def _choose_tiles(self, case: Case, options: CutOptions) -> NDArray[np.int64]:
-        grid = Grid.covering(self._slide.bounds, self.side)
+        grid = TileGrid.covering(self._slide.bounds, self.side)
         if len(grid.lefts) * len(grid.tops) > MAX_GRID_TILES:
             raise CaseError(f"The slide would span more than the limit of {MAX_GRID_TILES:,} tiles: check --mpp.")
         if max(self.shape) < self.side:
@@ -98,7 +98,7 @@ class SlideCut(Cut):
             self.notes += (f"Regions count from level 0's corner, not from the scanned area's at ({left}, {top}).",)
         selection = None
         if options.annotations is not None:
-            from outlens.items.slides_regions import Selection
+            from outlens.items.slides.regions import Selection
 
             selection = Selection.of(case, options, self.shape)
             self.notes += selection.notes
@@ -151,4 +151,4 @@ class SlideCut(Cut):
 def _tissue(file: str, version: tuple[int, ...], side: int) -> Tissue:
     """Remembered, since a worker opens the same slide again for each range of its tiles."""
     with Slide(file) as slide:
-        return find_tissue(slide, Grid.covering(slide.bounds, side))
+        return find_tissue(slide, TileGrid.covering(slide.bounds, side))

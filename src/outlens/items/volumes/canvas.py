@@ -10,7 +10,7 @@ from outlens.errors import require
 from outlens.files import atomic, write_json
 from outlens.items.base import Canvas, Maps
 from outlens.items.framing import Frame, resize
-from outlens.items.volume_layout import Layout
+from outlens.items.volumes.layout import Layout
 from outlens.readers.geometry import LPS_TO_RAS
 from outlens.readers.nifti import NiftiCase
 from outlens.readers.volume import VolumeCase

@@ -13,8 +13,8 @@ from PIL import Image, PngImagePlugin
 
 from outlens.files import atomic
 from outlens.items.base import Canvas, Maps
-from outlens.items.slides_grid import pool
-from outlens.items.slides_regions import tile_boxes
+from outlens.items.slides.grid import pool
+from outlens.items.slides.regions import tile_boxes
 
 HEAT_MAP_SIDE = 4096
 HOTTEST = 2.0

@@ -1,0 +1,1 @@
+"""A scan as axial slices, and their maps as one volume."""
