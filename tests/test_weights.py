@@ -1,8 +1,15 @@
+import errno
+import re
+
 import pytest
 from huggingface_hub import constants
+from huggingface_hub.errors import LocalEntryNotFoundError
+from typer.testing import CliRunner
 
+from outlens.cli.app import app
 from outlens.errors import OutlensError
 from outlens.weights import fetch
+from tests.support.models import write_normals
 
 
 @pytest.fixture
@@ -30,8 +37,18 @@ def test_a_cached_copy_is_used_without_asking_the_hub(cache, monkeypatch):
     assert fetch("owner/net") == weights
 
 
-def test_without_a_network_it_says_what_is_missing_and_what_to_run(cache):
-    with pytest.raises(OutlensError, match=r"owner/net are not cached.*`outlens fetch`"):
+def test_without_a_network_fit_says_only_what_is_missing_and_what_to_run(cache):
+    normals = write_normals(cache / "normal", patients=4)
+    result = CliRunner().invoke(app, ["fit", str(normals), "-o", str(cache / "model")])
+    assert (result.exit_code, "Downloading" in result.stderr) == (1, False)
+    assert re.search(r"timm/resnet18\S* are not cached.*`outlens fetch`", result.stderr)
+    assert not (cache / "model").exists()
+
+
+def test_a_hub_that_does_not_answer_is_asked_once(cache, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.get_hf_file_metadata", failing(ConnectionError()))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *arguments: "a download that keeps trying")
+    with pytest.raises(OutlensError, match="not cached"):
         fetch("owner/net")
 
 
@@ -40,7 +57,16 @@ def test_a_name_that_cannot_be_a_model_is_refused(cache):
         fetch("a/b/c")
 
 
-def test_a_broken_download_is_one_line(cache, monkeypatch):
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", failing(OSError("No space left on device.\nDetails")))
-    with pytest.raises(OutlensError, match=r"^[^\n]*\(No space left on device\)[^\n]*$"):
+@pytest.mark.parametrize(
+    ("error", "raised", "said"),
+    [
+        (TimeoutError(), OutlensError, "outlens fetch"),
+        (LocalEntryNotFoundError("The connection was lost."), OutlensError, "outlens fetch"),
+        (OSError(errno.ENOSPC, "No space"), OSError, "No space"),
+    ],
+)
+def test_a_download_that_breaks_off_is_told_from_a_full_disk(cache, monkeypatch, error, raised, said):
+    monkeypatch.setattr("huggingface_hub.get_hf_file_metadata", lambda url: None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", failing(error))
+    with pytest.raises(raised, match=said):
         fetch("owner/net")
