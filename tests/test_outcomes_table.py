@@ -152,11 +152,21 @@ def test_any_text_is_read_within_range_or_refused(tmp_path_factory, pieces):
         assert all(0 <= value <= 1 for value in read_outcomes(path, CASES, OutcomeOptions()).quality.values())
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-8"])
-def test_each_of_excels_encodings_names_the_same_case(read, encoding):
-    assert read("Fall\tDice\r\nJörg, J\t0,5\r\n".encode(encoding)).quality == {3: 0.5}
+@pytest.mark.parametrize("encoding", ["cp1252", "mac_roman", "utf-8"])
+def test_the_encoding_does_not_matter_where_no_case_or_number_depends_on_it(read, encoding):
+    assert read("Qualitätsprüfung\nFall;Dice;Prüfer\na;0,91;Jörg\nb;0,57\n7;1\n".encode(encoding)).quality == EXPECTED
 
 
-def test_a_name_in_another_code_page_is_reported(read):
-    table = read("case;dice\na;0.9\nJörg, J;0.5\n".encode("mac_roman"))
-    assert (table.quality, [row.line for row in table.unused]) == ({0: 0.9}, [3])
+@pytest.mark.parametrize(
+    ("text", "encoding", "line"),
+    [
+        ("case;dice\na;0.9\nJörg, J;0.5\n", "cp1252", 3),
+        ("case;dice\nJörg, J;0.5\n", "cp1252", 2),
+        ("case;dice\na;90\u00a0%\nb;50%\n", "cp1252", 2),
+        ("case\tdice\r\na\t0.9\r\n", "utf-16", 1),
+        ("case,dice\na,0.9\n", "utf-16-le", 1),
+    ],
+)
+def test_a_case_or_number_in_another_encoding_is_refused_with_its_cure(read, text, encoding, line):
+    with pytest.raises(UsageError, match=f"Line {line} .* not UTF-8 text: save"):
+        read(text.encode(encoding))

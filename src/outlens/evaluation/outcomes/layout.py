@@ -9,7 +9,7 @@ from outlens.errors import UsageError
 from outlens.evaluation.outcomes.matching import CaseIndex
 from outlens.evaluation.outcomes.numbers import is_missing, parse_number
 from outlens.evaluation.outcomes.options import OutcomeOptions, is_dice
-from outlens.evaluation.outcomes.sheets import Grid, Row, read_grids
+from outlens.evaluation.outcomes.sheets import Grid, Row, check_legible, read_grids
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,8 @@ def _choose_grid(path: Path, index: CaseIndex, sheet: str | None) -> tuple[Grid,
         raise UsageError(f"{path} needs two columns, a case and its quality, parted by commas, semicolons or tabs.")
     counted = [(grid, hits) for grid in grids if (hits := _hits(grid, index))]
     if not counted:
+        for row in grids[0].rows:
+            check_legible(path, row, row.cells)
         raise UsageError(f"No cell of {path} names a scored case, such as {index.names[0]!r}.")
     if len(counted) > 1 and counted[0][0].sheet:
         sheets = ", ".join(repr(grid.sheet) for grid, _ in counted)

@@ -1,10 +1,10 @@
 """A spreadsheet or a delimited text file as grids of text."""
 
-import codecs
 import csv
 import io
 import warnings
 import zipfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -52,8 +52,15 @@ def read_grids(path: Path) -> list[Grid]:
     return _workbook(path) if zipfile.is_zipfile(path) or path.suffix.lower() == ".xlsx" else _text(path)
 
 
+def check_legible(path: Path, row: Row, cells: Iterable[str]) -> None:
+    """Refuse cells that held bytes of another encoding, whose meaning could only be guessed."""
+    if any("\ufffd" in cell or "\0" in cell for cell in cells):
+        raise UsageError(f"Line {row.line} of {path} is not UTF-8 text: save the table as CSV UTF-8 or as .xlsx.")
+
+
 def _text(path: Path) -> list[Grid]:
-    text, grids = _decode(path), []
+    # Bytes of another encoding do no harm in a title or a remark. `check_legible` refuses them where they would.
+    text, grids = path.read_text(encoding="utf-8-sig", errors="replace"), []
     for delimiter in [mark for mark in DELIMITERS if mark in text]:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         try:
@@ -62,16 +69,6 @@ def _text(path: Path) -> list[Grid]:
             raise UsageError(f"Line {reader.line_num} of {path} cannot be read: {error}.") from error
         grids.append(_grid(path, rows))
     return grids
-
-
-def _decode(path: Path) -> str:
-    """Excel's three kinds of text. A name in some other code page then fits no case, and is reported so."""
-    with path.open("rb") as file:
-        wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    try:
-        return path.read_text(encoding="utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        return path.read_text(encoding="cp1252", errors="replace")
 
 
 def _workbook(path: Path) -> list[Grid]:

@@ -10,7 +10,7 @@ from outlens.evaluation.outcomes.layout import Layout, find_layout
 from outlens.evaluation.outcomes.matching import CaseIndex
 from outlens.evaluation.outcomes.numbers import decimal_marks, is_missing, parse_number
 from outlens.evaluation.outcomes.options import Better, OutcomeOptions, is_fraction
-from outlens.evaluation.outcomes.sheets import Row
+from outlens.evaluation.outcomes.sheets import Row, check_legible
 
 
 @dataclass(frozen=True, order=True)
@@ -48,6 +48,7 @@ def read_outcomes(path: Path, cases: Sequence[tuple[str, str]], options: Outcome
     unused, usable = [], {}
     for row in layout.rows:
         name, cell = row[layout.cases], row[layout.values]
+        check_legible(path, row, (name, cell))
         found = index.find(name)
         if reason := _fault(cell, found, index):
             unused.append(UnusedRow(row.line, name, reason))
