@@ -1,6 +1,7 @@
 import csv
 import json
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from outlens.evaluation.auroc import auroc
 from outlens.evaluation.evaluate import evaluate
 from outlens.evaluation.metrics import Row, baseline_finding
 from outlens.evaluation.outcomes.run import evaluate_scored
+from outlens.items.images import ImageCut
 from outlens.scoring.run import score
 from tests.support.models import normal_images, tiny_model, tiny_model_folder, write_normals
 from tests.support.volumes import phantom, write_nifti
@@ -55,6 +57,12 @@ def test_rows_are_the_scoring_paths_aurocs_beside_baselines(data):
     assert (counts["patients"], counts["items"], counts["item_flag_rate"]) == (4, 12, normal.flagged.mean())
     assert metrics["case_rows"] == []
     assert all((data / "out" / name).stat().st_size for name in ("roc.png", "histograms.png"))
+
+
+def test_each_case_is_read_once(data):
+    with mock.patch.object(ImageCut, "items", autospec=True, side_effect=ImageCut.items) as items:
+        evaluate(tiny_model(), normal=data / "normal", anomalous={"turned": data / "turned"})
+    assert items.call_count == 12 + 5
 
 
 def test_a_fused_score_stands_beside_itself_without_the_gan(data):

@@ -1,6 +1,8 @@
+import errno
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +25,14 @@ from tests.support import official_pickles, slides, volumes
 from tests.support.models import StopError, normal_images, stop_at, tiny_model_folder, tiny_presets, write_normals
 
 QUICK = ("--preset", "s2-anogan", "--budget", "8img")
+KILLED_BEFORE_THE_LAST_FILE = """
+import os, signal
+from pathlib import Path
+
+replace = Path.replace
+Path.replace = lambda old, new: os.kill(os.getpid(), signal.SIGKILL) if new.name == "model.json" else replace(old, new)
+import tests.support.tiny_command
+"""
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -226,6 +236,38 @@ def test_a_kill_during_calibration_loses_only_the_batch_in_hand(normals, tmp_pat
     resumed = detector.fit(normals, output=tmp_path, progress=stop_once).model
     assert calibrated[:5] == [0, 4, 8, 8, 12]
     assert resumed.fingerprint == detector.fit(normals).model.fingerprint
+
+
+def test_a_full_disk_at_any_write_leaves_no_half_model_and_the_fit_goes_on(normals, tmp_path, monkeypatch):
+    call, refused, replace = (normals, "--preset", "liver-ct", "--budget", "8img", "-o"), [], Path.replace
+
+    def fill_once_for_each_file(partial, path):
+        if path not in refused:
+            refused.append(path)
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return replace(partial, path)
+
+    assert fit(*call, tmp_path / "whole").exit_code == 0
+    monkeypatch.setattr(Path, "replace", fill_once_for_each_file)
+    for attempts in range(1, 30):
+        if (result := fit(*call, tmp_path / "model")).exit_code == 0:
+            break
+        assert (result.exit_code, "disk is full" in result.stderr, len(refused)) == (1, True, attempts)
+        with pytest.raises(outlens.UsageError, match=r"is unfinished|no model at"):
+            outlens.load(tmp_path / "model")
+    assert {"index.npz", "layout.safetensors", "checkpoint.safetensors", "model.json"} < {path.name for path in refused}
+    assert outlens.load(tmp_path / "model").model.fingerprint == outlens.load(tmp_path / "whole").model.fingerprint
+
+
+def test_after_kill_9_the_same_command_gives_an_unbroken_fit(normals, finished, tmp_path):
+    command = [sys.executable, "-c", KILLED_BEFORE_THE_LAST_FILE, "fit", normals, "-o", tmp_path, *QUICK]
+    assert subprocess.run(command, cwd=Path(__file__).parents[1]).returncode == -signal.SIGKILL
+    with pytest.raises(outlens.UsageError, match="is unfinished"):
+        outlens.load(tmp_path)
+    result = fit(normals, "-o", tmp_path, *QUICK)
+    assert (result.exit_code, "Resuming" in result.stderr) == (0, True)
+    assert outlens.load(tmp_path).model.fingerprint == outlens.load(finished).model.fingerprint
+    assert not list(tmp_path.rglob(".partial-*"))
 
 
 def test_masks_choose_the_slices_and_each_scan_is_a_case(tmp_path):

@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 import outlens
 from outlens.cli.app import app
+from outlens.outputs.promise import model_promise
 from outlens.storage import publishing
 from tests.support.models import normal_images, tiny_model_folder, tiny_presets, write_normals
 
@@ -32,7 +33,8 @@ def test_a_new_rate_changes_the_flags_and_not_the_p_values(folder):
 def test_the_rate_that_is_printed_is_the_one_that_the_normals_support(folder):
     said = calibrate(folder, "--false-alarm-rate", 0.001).stdout
     normals = outlens.load(folder).model.calibrations["encoder"].items.size
-    assert f"calibrated to flag {100 / (1 + normals):.3g}% of" in said
+    assert f"set to flag about {100 / (1 + normals):.2g}% of" in said
+    assert "The 0.1% asked for takes 999 " in said
 
 
 def test_a_new_sites_normals_bring_its_false_alarms_back_to_the_rate(folder):
@@ -92,12 +94,20 @@ def test_a_default_preset_keeps_its_rate_at_a_new_site():
     assert 0.03 < detector.calibrate(site[:150], false_alarm_rate=0.1).score(site[150:]).flagged.mean() < 0.18
 
 
-@pytest.mark.parametrize("preset", ["general-grey", "f-anogan"])
-def test_two_patients_fit_and_one_held_out_is_said_to_be_few(preset, tmp_path):
+@pytest.mark.parametrize(
+    ("preset", "patients", "scans"),
+    [
+        ("general-grey", "2 patients", "33% to be flagged: 5% takes those of 19"),
+        ("f-anogan", "1 patient", "no set rate"),
+    ],
+)
+def test_two_patients_fit_and_no_rate_is_promised(preset, patients, scans, tmp_path):
     with tiny_presets():
         detector = outlens.Detector(preset, budget="16img", device="cpu").fit(
             write_normals(tmp_path, patients=2, slices=20)
         )
     assert detector.model.calibrations["encoder"].held_out_patients == 1
-    assert any(words in detector.model.info["notes"][0] for words in ("Only one patient", "far off"))
+    said = " ".join(model_promise(detector.model, "encoder"))
+    assert f"rests on only {patients}, too few to promise" in said
+    assert scans in said
     assert np.isfinite(detector.score(normal_images(2)).p_values).all()

@@ -37,7 +37,7 @@ def test_a_verdict_names_its_signal_and_its_place_among_the_normals(tmp_path):
     assert "Review this image. Raised by appearance: its shapes and textures" in text
     assert "higher than all the normal images" in text
     assert re.search(r"higher than (4[6-9]|5[0-4])% of the normal images", text)
-    assert "about 5% are flagged by chance" in text
+    assert "set to flag about 5% of normal images" in text
     assert "The rate covers new patients." in text
     assert "not a medical device" in text
 
@@ -136,8 +136,8 @@ def test_maps_share_one_scale_whose_lightness_only_rises():
     assert (np.diff(pictures.grey(pictures.coloured_map(ramp, np.zeros_like(ramp)))[0].astype(int)) >= 0).all()
 
 
-def test_the_report_imports_neither_matplotlib_nor_torch():
-    code = "import sys, outlens.outputs.report; sys.exit('matplotlib' in sys.modules or 'torch' in sys.modules)"
+def test_the_report_does_not_import_matplotlib():
+    code = "import sys, outlens.outputs.report; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

@@ -4,7 +4,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from outlens.errors import UsageError
-from outlens.fitting.split import FEWEST_OF_OTHERS, MIN_ITEMS, coverage, in_turns, split_by_patient
+from outlens.fitting.facts import coverage
+from outlens.fitting.split import FEWEST_OF_OTHERS, MIN_ITEMS, in_turns, split_by_patient
 
 
 def patients(sizes):
@@ -55,8 +56,8 @@ def test_one_patient_is_split_by_item_and_the_promise_says_so():
 def test_the_promise_says_when_patients_are_unknown_or_few():
     patient, everything = patients([10] * 6), np.arange(60)
     assert "name no patient" in coverage(patient, np.full(60, -1), everything)
-    assert "so few" in coverage(patient, patient, everything[:20])
-    assert "so few" not in coverage(patient, patient, everything)
+    assert "too few" in coverage(patient, patient, everything[:20])
+    assert "too few" not in coverage(patient, patient, everything)
 
 
 def test_patients_take_turns():

@@ -9,7 +9,7 @@ from typing import Any, Self
 from pydantic import TypeAdapter, ValidationError
 
 from outlens.errors import UsageError
-from outlens.fitting.inputs import Inputs
+from outlens.inputs import Inputs
 from outlens.items.base import CutOptions
 from outlens.model import Model
 from outlens.presets import find_preset
@@ -72,15 +72,6 @@ class Detector:
             device=device,
         )
         self._model: Model | None = None
-
-    @classmethod
-    def load(cls, folder: str | Path, *, device: str = "auto") -> Self:
-        """Open a saved model. This runs no code from the folder and needs no network."""
-        detector = cls(device=device)
-        detector._model = model = load_model(folder, device)
-        window, mpp = model.preprocessing.window, model.preprocessing.mpp
-        detector.options = replace(detector.options, preset=model.settings.preset, window=window, mpp=mpp)
-        return detector
 
     @property
     def model(self) -> Model:
@@ -183,8 +174,12 @@ class Detector:
 
 
 def load(folder: str | Path, *, device: str = "auto") -> Detector:
-    """Open a model that `outlens fit` or `Detector.save` wrote."""
-    return Detector.load(folder, device=device)
+    """Open a model that `outlens fit` or `Detector.save` wrote. It runs no code from there, and needs no network."""
+    detector = Detector(device=device)
+    detector._model = model = load_model(folder, device)
+    window, mpp = model.preprocessing.window, model.preprocessing.mpp
+    detector.options = replace(detector.options, preset=model.settings.preset, window=window, mpp=mpp)
+    return detector
 
 
 def _plain(name: str, value: object, kind: Any, rule: str) -> Any:

@@ -9,8 +9,8 @@ from outlens.calibration.fusion import Fusion
 from outlens.calibration.normals import Normals
 from outlens.items.preprocessing import Preprocessing
 from outlens.outputs.report import ReportBuilder
+from outlens.outputs.summary import Summary
 from outlens.results import CaseResult, ItemResult, Picture
-from outlens.scoring.summary import Summary
 
 NORMALS = Normals(
     components={"lpips": np.random.default_rng(0).normal(size=600)},

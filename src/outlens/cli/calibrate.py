@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from outlens.cli import options as shared
-from outlens.cli.console import show_progress
+from outlens.cli.console import say, show_progress
 
 
 def command(
@@ -34,14 +34,12 @@ def command(
     cut = shared.cut_options(
         masks=masks, label=label, mpp=mpp, annotations=annotations, include=include, exclude=exclude
     )
-    from outlens.cli.promises import say_promise
     from outlens.fitting.recalibrating import recalibrate
-    from outlens.projection.base import ProjectorName
+    from outlens.outputs.promise import model_promise
     from outlens.storage import publishing
-    from outlens.storage.model_folder import load_model
+    from outlens.storage.model_folder import CARD, load_model
 
     loaded = load_model(model, device)
-    name: ProjectorName | None = projector.value if projector else None
     in_place = output is None or output.resolve() == model.resolve()
     folder = output or model
     if in_place:
@@ -49,9 +47,10 @@ def command(
     else:
         publishing.check_free(folder, overwrite=overwrite)
     with show_progress() as progress:
-        recalibrate(loaded, normal or None, rate=false_alarm_rate, projector=name, cut=cut, progress=progress)
+        recalibrate(loaded, normal or None, rate=false_alarm_rate, projector=projector, cut=cut, progress=progress)
     if in_place:
         publishing.update(loaded, folder)
     else:
         publishing.publish(loaded, folder, overwrite=overwrite)
-    say_promise(loaded, name or loaded.projector, folder)
+    say("\n".join(model_promise(loaded, projector or loaded.projector)))
+    say(f"The model is in {folder}: open {folder / CARD}")

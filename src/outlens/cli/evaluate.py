@@ -86,7 +86,6 @@ def command(
         sets, unlabelled = _sort_arguments(anomalous or [], inputs or [])
         with show_progress() as progress:
             from outlens.evaluation.evaluate import evaluate
-            from outlens.scoring.options import ScoreOptions
             from outlens.storage.model_folder import load_model
 
             evaluation = evaluate(
@@ -96,7 +95,8 @@ def command(
                 inputs=unlabelled or None,
                 outcomes=outcomes,
                 outcome_options=table,
-                options=ScoreOptions(cut=cut, projector=projector.value if projector else None),
+                cut=cut,
+                projector=projector,
                 output=output,
                 progress=progress,
                 overwrite=overwrite,

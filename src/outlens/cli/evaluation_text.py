@@ -7,7 +7,7 @@ from outlens.evaluation.metrics import Row
 from outlens.evaluation.outcomes.analysis import FAILURES, Outcomes
 from outlens.evaluation.outcomes.trade import Point
 from outlens.evaluation.results import METRICS, Evaluation
-from outlens.scoring.summary import counted
+from outlens.wording import counted
 
 CATCH_RATES = (0.25, 0.5, 0.75, 0.9, 1.0)
 ROWS_NAMED = 20

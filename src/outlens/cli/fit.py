@@ -24,9 +24,11 @@ def command(
         ),
     ] = None,
     budget: shared.Budget = None,
-    false_alarm_rate: shared.FalseAlarmRate = 0.05,
+    false_alarm_rate: Annotated[float, typer.Option(metavar="RATE", help="The share of normal input to flag.")] = 0.05,
     seed: shared.Seed = 0,
-    window: shared.Window = None,
+    window: Annotated[
+        tuple[float, float] | None, typer.Option(metavar="LEVEL WIDTH", help="The window, in Hounsfield units.")
+    ] = None,
     mpp: Annotated[
         float | None, typer.Option(metavar="X", help="Microns per pixel of the patches, and so of slides' tiles.")
     ] = None,
@@ -70,9 +72,10 @@ def command(
     cut = shared.cut_options(
         masks=masks, label=label, mpp=slide_mpp or mpp, annotations=annotations, include=include, exclude=exclude
     )
-    from outlens.cli.promises import say_promise
     from outlens.fitting import run
+    from outlens.outputs.promise import model_promise
     from outlens.settings import FitOptions
+    from outlens.storage.model_folder import CARD
     from outlens.training import processes
 
     options = FitOptions(
@@ -83,7 +86,7 @@ def command(
         window=window,
         mpp=mpp,
         size=size,
-        projector=projector.value if projector else None,
+        projector=projector,
         backbone=backbone,
         start_from=start_from,
         calibrate_only=calibrate_only,
@@ -98,4 +101,5 @@ def command(
     with show_progress() as progress:
         model = run.fit(normal, output, options, progress, overwrite=overwrite, started=started)
     if processes.rank() == 0:
-        say_promise(model, model.projector, output)
+        say("\n".join(model_promise(model, model.projector)))
+        say(f"The model is in {output}: open {output / CARD}")

@@ -1,19 +1,12 @@
 """The arguments and options that several commands share. Each command gives its own default."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 if TYPE_CHECKING:
     from outlens.items.base import CutOptions
-
-
-class ProjectorChoice(StrEnum):
-    encoder = "encoder"
-    refine = "refine"
-    paper = "paper"
 
 
 def _option(name: str, metavar: str, text: str) -> typer.models.OptionInfo:
@@ -35,14 +28,12 @@ Mpp = Annotated[float | None, _option("--mpp", "X", "Microns per pixel of slides
 Annotations = Annotated[Path | None, _option("--annotations", "PATH", "Slides' regions: ASAP XML or QuPath GeoJSON.")]
 Include = Annotated[list[str] | None, _option("--include", "CLASS", "An annotation class to keep. May be repeated.")]
 Exclude = Annotated[list[str] | None, _option("--exclude", "CLASS", "An annotation class to omit. May be repeated.")]
-Window = Annotated[tuple[float, float] | None, _option("--window", "LEVEL WIDTH", "The window, in Hounsfield units.")]
 
 Device = Annotated[str, _option("--device", "NAME", "auto, cpu, cuda or cuda:N.")]
 Budget = Annotated[str | None, _option("--budget", "BUDGET", "Wall time (10m, 1h30m) or a count of images (500kimg).")]
 Seed = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="The seed of every random choice.")]
-FalseAlarmRate = Annotated[float, _option("--false-alarm-rate", "RATE", "The share of normal input to flag.")]
 Projector = Annotated[
-    ProjectorChoice | None,
+    Literal["encoder", "refine", "paper"] | None,
     typer.Option("--projector", help="How to find an image's normal version. By default, the model's own way."),
 ]
 

@@ -40,7 +40,7 @@ def command(
         cut=shared.cut_options(
             masks=masks, label=label, mpp=mpp, annotations=annotations, include=include, exclude=exclude
         ),
-        projector=projector.value if projector else None,
+        projector=projector,
         maps=not no_maps,
         report=not no_report,
         anonymous=anonymous,

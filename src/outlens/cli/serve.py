@@ -75,7 +75,7 @@ def command(
     options = serving.ServeOptions(
         host=host, port=port, token=_token(token_file), max_upload_mib=max_upload_mib, max_queue=max_queue, dicom=dicom
     )
-    scoring = ScoreOptions(cut=shared.cut_options(mpp=mpp), projector=projector.value if projector else None)
+    scoring = ScoreOptions(cut=shared.cut_options(mpp=mpp), projector=projector)
     for package in ("fastapi", "uvicorn", "python_multipart", *(("pynetdicom", "highdicom") if dicom else ())):
         require(package, extra="serve")
     from outlens.serving.server import serve

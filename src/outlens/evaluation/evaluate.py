@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from outlens.detector import Detector
 from outlens.errors import UsageError
 from outlens.evaluation.figures import save_histograms, save_roc
 from outlens.evaluation.metrics import Sample, SetCounts, baseline_finding, compare
@@ -17,15 +17,13 @@ from outlens.evaluation.outcomes.table import read_outcomes
 from outlens.evaluation.results import Evaluation
 from outlens.evaluation.scored import SCORE, ScoredCase
 from outlens.evaluation.sets import score_sets
+from outlens.inputs import Inputs, find_cases
+from outlens.items.base import CutOptions
+from outlens.model import Model
 from outlens.progress import Progress, silent
+from outlens.projection.base import ProjectorName
 from outlens.readers.cases import Case
-from outlens.readers.discover import discover
 from outlens.scoring.options import ScoreOptions
-from outlens.scoring.run import Inputs, listed
-
-if TYPE_CHECKING:
-    from outlens.detector import Detector
-    from outlens.model import Model
 
 NORMAL, UNLABELLED = "normal", "input"
 SETS, ROC, HISTOGRAMS = "sets", "roc.png", "histograms.png"
@@ -34,14 +32,15 @@ _SET_NAME = re.compile(r'[^\x00-\x1f./\\:*?"<>|][^\x00-\x1f/\\:*?"<>|]{0,59}')
 
 
 def evaluate(
-    model: "Model | Detector",
+    model: Model | Detector,
     *,
     normal: Inputs | None = None,
     anomalous: Mapping[str, Inputs] | None = None,
     inputs: Inputs | None = None,
     outcomes: str | Path | None = None,
     outcome_options: OutcomeOptions | None = None,
-    options: ScoreOptions | None = None,
+    cut: CutOptions | None = None,
+    projector: ProjectorName | None = None,
     output: str | Path | None = None,
     progress: Progress = silent,
     overwrite: bool = False,
@@ -51,33 +50,34 @@ def evaluate(
     Args:
         inputs: Cases without a label, for `outcomes`.
         outcomes: A table of downstream quality, matched to the cases of every set.
+        cut: Masks, annotations and the slides' resolution.
         output: Where to write `metrics.json`, the figures and each set's tables.
     """
-    from outlens.detector import Detector
-
     if isinstance(model, Detector):
         model = model.model
-    options, outcome_options, anomalous = (
-        options or ScoreOptions(),
-        outcome_options or OutcomeOptions(),
-        anomalous or {},
-    )
+    projector = projector or model.projector
+    options = ScoreOptions(cut=cut or CutOptions(), projector=projector, maps=False, report=False)
+    outcome_options, anomalous = outcome_options or OutcomeOptions(), anomalous or {}
     table_path = None if outcomes is None else Path(outcomes)
     wanted = _name_sets(normal, anomalous, inputs, has_outcomes=table_path is not None)
     with ExitStack() as stack:
-        progress("Finding cases", 0, 0)
-        own = [] if output is None else [Path(output, name).resolve() for name in _OUTPUTS]
-        sets = {name: _find(stack, name, given, options, own, progress) for name, given in wanted.items()}
+        own = [] if output is None else [Path(output, name) for name in _OUTPUTS]
+        sets = {
+            name: stack.enter_context(
+                find_cases(given, options.cut, progress, own=own, called=f"the set {name!r}")
+            ).cases
+            for name, given in wanted.items()
+        }
         _check_apart(sets, anomalous)
         table = None
         if table_path:
             # Before the scoring, which may be long, so that a fault in the table shows at once.
             names = [(case.name, case.path) for cases in sets.values() for case in cases]
-            check_both_outcomes(table := read_outcomes(table_path, names, outcome_options))
+            table = read_outcomes(table_path, names, outcome_options)
+            check_both_outcomes(table)
         out = stack.enter_context(claimed(output, _OUTPUTS, model.folder, table_path, overwrite=overwrite))
         scored = score_sets(model, sets, options, normal=next(iter(sets)), folder=out and out / SETS, progress=progress)
 
-        projector = options.projector or model.projector
         calibration = model.calibrations.get(projector)
         evaluation = Evaluation(projector=projector, false_alarm_rate=calibration.item_rate if calibration else None)
         evaluation.sets = [SetCounts.of(name, cases) for name, cases in scored.items()]
@@ -111,15 +111,6 @@ def _name_sets(
     if all(given is None for given in sets.values()):
         raise UsageError("--outcomes needs cases: give the model and its input, or a folder that outlens score wrote.")
     return {name: given for name, given in sets.items() if given is not None}
-
-
-def _find(
-    stack: ExitStack, name: str, given: Inputs, options: ScoreOptions, own: list[Path], progress: Progress
-) -> Sequence[Case]:
-    found = stack.enter_context(discover(listed(given), masks=options.cut.masks, exclude=own, progress=progress))
-    if not found.cases:
-        raise UsageError(f"There are no images, scans or slides in the set {name!r}.")
-    return found.cases
 
 
 def _check_apart(sets: Mapping[str, Sequence[Case]], anomalous: Mapping[str, Inputs]) -> None:

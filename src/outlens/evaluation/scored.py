@@ -1,23 +1,21 @@
 """What an evaluation keeps of a scored case, whether it has just been scored or is read from a scoring folder."""
 
 import csv
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from outlens.errors import UsageError
-from outlens.outputs.tables import CASE_COLUMNS, ITEM_COLUMNS
+from outlens.outputs.tables import CASE_COLUMNS, ITEM_COLUMNS, PART_COLUMNS, PLACE_COLUMNS, cell_text
 from outlens.results import Values
 
 SCORE, WITHOUT_GAN = "score", "score_without_gan"
-# The apostrophe that the tables put before text that a spreadsheet would run.
-_FORMULA_GUARD = re.compile(r"(?:^|(?<=;))'(?=\s*[=+\-@])")
-_NOT_COMPONENTS = {*ITEM_COLUMNS, "position_mm", "x", "y", "side", "counted", "message"}
+_NOT_COMPONENTS = {*ITEM_COLUMNS, *PART_COLUMNS, *chain(*PLACE_COLUMNS.values())}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,8 +85,8 @@ def _case(row: dict[str, str], items: dict[str, list[float]]) -> ScoredCase:
     if judged and not items:
         raise ValueError(f"scores.csv has no score for {row['case']}")
     return ScoredCase(
-        name=_FORMULA_GUARD.sub("", row["case"]),
-        path=_FORMULA_GUARD.sub("", row["path"]),
+        name=cell_text(row["case"]),
+        path=cell_text(row["path"]),
         patient=row["case"],
         whole=int(row["items"]) > 1,
         score=float(row[SCORE]) if judged else None,

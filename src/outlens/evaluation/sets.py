@@ -1,32 +1,33 @@
 """Named sets of cases through the scoring path, with the baselines measured on the very same items."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from outlens.errors import CaseError
 from outlens.evaluation import baselines
 from outlens.evaluation.scored import SCORE, WITHOUT_GAN, ScoredCase
-from outlens.items.cutting import open_cut
+from outlens.items.base import Item
+from outlens.model import Model
 from outlens.outputs.signals import meaning
 from outlens.outputs.tables import write_tables
 from outlens.progress import Progress
 from outlens.readers.cases import Case
 from outlens.results import CaseResult
+from outlens.scoring.jobs import Job
 from outlens.scoring.options import ScoreOptions
 from outlens.scoring.path import score_cases
-
-if TYPE_CHECKING:
-    from outlens.model import Model
 
 log = logging.getLogger("outlens")
 
 _ERRORS_LOGGED = 5
+
+_Simple = dict[int, tuple[float, baselines.Histograms]]
+"""The edge count and the histogram of a case's items, by their index."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class _Measured:
 
 
 def score_sets(
-    model: "Model",
+    model: Model,
     sets: Mapping[str, Sequence[Case]],
     options: ScoreOptions,
     *,
@@ -45,7 +46,6 @@ def score_sets(
     progress: Progress,
 ) -> dict[str, list[ScoredCase]]:
     """Score each set, and write its tables in a sub-folder of `folder`. Histograms are held against set `normal`."""
-    options = replace(options, maps=False, report=False)
     measured = {
         name: _score_set(model, name, cases, options, folder and folder / name, progress)
         for name, cases in sets.items()
@@ -57,20 +57,23 @@ def score_sets(
 
 
 def _score_set(
-    model: "Model", name: str, cases: Sequence[Case], options: ScoreOptions, folder: Path | None, progress: Progress
+    model: Model, name: str, cases: Sequence[Case], options: ScoreOptions, folder: Path | None, progress: Progress
 ) -> list[_Measured]:
     measured = []
+    simple: dict[int, _Simple] = defaultdict(dict)
+
+    def watch(job: Job, item: Item) -> None:
+        if item.pixels is not None:
+            simple[job.number][item.index] = baselines.edge_count(item.pixels), baselines.histogram(item.pixels)
+
+    def advance(task: str, done: float, total: float) -> None:
+        progress(f"{task} {name}", done, total)
+
     with ExitStack() as stack:
         tables = folder and stack.enter_context(write_tables(folder, model.columns, {case.kind for case in cases}))
-        results = score_cases(model, cases, options, lambda task, done, total: progress(f"{task} {name}", done, total))
-        for case, result in zip(cases, stack.enter_context(closing(results)), strict=True):
-            try:
-                measured.append(_measure(model, case, result, options))
-            except CaseError as error:
-                result = CaseResult(
-                    case=result.case, path=result.path, kind=case.kind, status="error", message=str(error)
-                )
-                measured.append(_measure(model, case, result, options))
+        results = stack.enter_context(closing(score_cases(model, cases, options, advance, watch=watch)))
+        for number, result in enumerate(results):
+            measured.append(_measure(model, cases[number], result, simple.pop(number, {})))
             if tables:
                 tables.add(result)
     for entry in [entry for entry in measured if entry.case.score is None][:_ERRORS_LOGGED]:
@@ -78,23 +81,18 @@ def _score_set(
     return measured
 
 
-def _measure(model: "Model", case: Case, result: CaseResult, options: ScoreOptions) -> _Measured:
+def _measure(model: Model, case: Case, result: CaseResult, simple: _Simple) -> _Measured:
     unjudged = ScoredCase(name=case.name, path=case.path, patient=case.patient, message=result.message)
     if result.status == "error":
         return _Measured(unjudged)
-    items = {item.item: item for item in result.items if item.counted and item.score is not None}
-    with closing(open_cut(case, model.preprocessing, options.cut)) as cut:
-        read = (item.pixels for item in cut.items() if item.index in items and item.pixels is not None)
-        simple = [(baselines.edge_count(pixels), baselines.histogram(pixels)) for pixels in read]
-    if len(simple) != len(items):
-        raise CaseError("It changed while it was being evaluated.")
-    columns = {SCORE: np.array([item.score for item in items.values()])}
-    columns |= {name: np.array([item.components[name] for item in items.values()]) for name in model.columns}
+    items = [item for item in result.items if item.counted]
+    columns = {SCORE: np.array([item.score for item in items])}
+    columns |= {name: np.array([item.components[name] for item in items]) for name in model.columns}
     plain = [not meaning(signal.name).uses_gan for signal in model.fusion.signals]
     if any(plain):
         columns[WITHOUT_GAN] = model.fusion.parts(columns)[plain].max(axis=0)
-    columns[baselines.EDGES] = np.array([edges for edges, _ in simple])
-    flags = [item.flagged for item in items.values()]
+    columns[baselines.EDGES] = np.array([simple[item.item][0] for item in items])
+    flags = [item.flagged for item in items]
     scored = replace(
         unjudged,
         whole=case.kind != "image",
@@ -105,7 +103,7 @@ def _measure(model: "Model", case: Case, result: CaseResult, options: ScoreOptio
         items=columns,
         item_flags=None if None in flags else np.array(flags, bool),
     )
-    return _Measured(scored, [histogram for _, histogram in simple])
+    return _Measured(scored, [simple[item.item][1] for item in items])
 
 
 def _add_nearest_histograms(entries: list[_Measured], normals: list[_Measured]) -> None:

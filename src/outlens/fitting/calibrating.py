@@ -14,7 +14,7 @@ from outlens.calibration.normals import Normals, patient_quantiles
 from outlens.errors import OutlensError, UsageError
 from outlens.fitting.learning import CrossFitted
 from outlens.fitting.measuring import measure_until
-from outlens.fitting.split import Indices, fewest_to_calibrate, in_turns
+from outlens.fitting.split import Indices, in_turns
 from outlens.items.base import Pixels
 from outlens.model import Columns, Model
 from outlens.progress import Progress
@@ -57,7 +57,7 @@ def calibrate(
         pixels,
         order,
         projector,
-        fewest=fewest_to_calibrate(rate),
+        fewest=math.ceil(1 / rate),
         deadline=deadline,
         progress=progress,
         journal=journal,
@@ -90,17 +90,6 @@ def change_rate(model: Model, rate: float, projectors: Sequence[ProjectorName]) 
     for projector in projectors:
         model.calibrations[projector] = replace(model.calibrations[projector], rate=rate)
     model.folder = None
-
-
-def shortfall(calibration: Calibration) -> list[str]:
-    """A sentence, if the normals are too few for the rate that was asked for."""
-    if calibration.item_rate <= calibration.rate:
-        return []
-    return [
-        f"The normals that calibrate the model support a false-alarm rate of {calibration.item_rate:.1%}, not "
-        f"{calibration.rate:.1%}: that takes at least {fewest_to_calibrate(calibration.rate)} images, spread evenly "
-        "over the patients."
-    ]
 
 
 def _scattered(columns: Columns, places: Indices, length: int) -> Columns:

@@ -9,12 +9,11 @@ import numpy as np
 
 from outlens.errors import UsageError
 from outlens.fitting.split import Indices
+from outlens.inputs import Inputs, find_cases, listed
 from outlens.items.base import CutOptions, Pixels
 from outlens.progress import Progress
 from outlens.readers.cases import Case
-from outlens.readers.discover import discover
-from outlens.scoring.run import Inputs, listed, nothing_found
-from outlens.scoring.summary import counted
+from outlens.wording import counted
 
 _NOUNS = {"image": "image", "volume": "scan", "slide": "slide", "unknown": "file"}
 
@@ -28,11 +27,7 @@ def find_normals(
     paths = [Path(entry) for entry in entries if not isinstance(entry, np.ndarray)]
     if folder is not None and any(path.resolve().is_relative_to(folder.resolve()) for path in paths):
         raise UsageError(f"The normal images lie in {folder}: give the model a folder of its own.")
-    progress("Finding the normal images", 0, 0)
-    own = [] if folder is None else [folder.resolve()]
-    with discover(entries, masks=cut.masks, exclude=own, progress=progress) as found:
-        if not found.cases:
-            raise nothing_found(entries, found.skipped)
+    with find_cases(entries, cut, progress, own=[folder] if folder else []) as found:
         yield found.cases
 
 

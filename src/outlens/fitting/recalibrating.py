@@ -9,8 +9,8 @@ from outlens.calibration.calibration import check_rate
 from outlens.errors import UsageError
 from outlens.fitting import facts
 from outlens.fitting.calibrating import calibrate, change_rate
-from outlens.fitting.inputs import Inputs, find_normals
 from outlens.fitting.split import independent_units
+from outlens.inputs import Inputs, find_cases
 from outlens.items.base import CutOptions
 from outlens.items.cache import ItemStore
 from outlens.model import Model
@@ -39,7 +39,6 @@ def recalibrate(
         _on_normals(model, normals, rate, projector or model.projector, cut or CutOptions(), progress)
     elif rate is not None:
         change_rate(model, rate, [projector] if projector else list(model.calibrations) or [model.projector])
-        facts.refresh_notes(model)
     else:
         raise UsageError("Give normal images to calibrate on, a new --false-alarm-rate, or both.")
 
@@ -48,8 +47,8 @@ def _on_normals(
     model: Model, normals: Inputs, rate: float | None, projector: ProjectorName, cut: CutOptions, progress: Progress
 ) -> None:
     earlier = model.calibrations.get(projector) or model.calibrations.get(model.projector)
-    with find_normals(normals, cut, progress) as cases, tempfile.TemporaryDirectory(prefix="outlens-") as scratch:
-        store = ItemStore.build(cases, model.preprocessing, cut, Path(scratch), progress)
+    with find_cases(normals, cut, progress) as found, tempfile.TemporaryDirectory(prefix="outlens-") as scratch:
+        store = ItemStore.build(found.cases, model.preprocessing, cut, Path(scratch), progress)
         if len(store) < MIN_NORMALS:
             raise UsageError(
                 f"Calibration needs at least {MIN_NORMALS} normal images, slices or tiles, and the input has "

@@ -12,21 +12,22 @@ import torch
 from outlens.errors import UsageError
 from outlens.fitting import timing
 from outlens.fitting.identity import identity
-from outlens.fitting.inputs import Inputs, find_normals
+from outlens.fitting.inputs import find_normals
 from outlens.fitting.plan import make_plan
 from outlens.fitting.steps import Steps
 from outlens.fitting.training import Job, build_model, build_stages, load_start, train_model
 from outlens.hardware import pick_device
+from outlens.inputs import Inputs
 from outlens.items.fingerprint import Fingerprint
 from outlens.items.survey import survey
 from outlens.model import Model
 from outlens.outputs.folder import claim
+from outlens.outputs.model_card.card import write_card
 from outlens.presets import Preset, find_preset, general_preset
 from outlens.progress import Progress, silent
 from outlens.readers.cases import Case
 from outlens.settings import FitOptions
 from outlens.storage.model_folder import CARD, MODEL_FILES, load_model
-from outlens.storage.publishing import write_card
 from outlens.training import processes
 
 log = logging.getLogger("outlens")
@@ -65,7 +66,7 @@ def fit(
                 processes.agree(None)
                 model = load_model(folder, str(device))
                 if not options.experiment and not (folder / CARD).exists():
-                    write_card(model, folder)
+                    write_card(folder / CARD, model)
             else:
                 model = run.carry_out(folder, held.work, fingerprint, started)
     processes.agree(None)

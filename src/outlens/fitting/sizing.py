@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import torch
 
-from outlens.fitting.timing import in_words
 from outlens.gans.base import GanConfig
 from outlens.gans.pggan import plan as pggan
 from outlens.gans.wgan import plan as wgan
@@ -13,6 +12,7 @@ from outlens.training.budget import Budget
 from outlens.training.fid import STANDARD_SAMPLES
 from outlens.training.planning import FULL_SIZE_KIMG, plan_stylegan2, seconds_for_kimg_of, seconds_per_kimg
 from outlens.training.recipe import Recipe
+from outlens.wording import duration
 
 SOUND_SAMPLES = 500
 
@@ -69,7 +69,7 @@ def affordable(gan: GanConfig, recipe: Recipe, budget: Budget, device: torch.dev
 def estimate(settings: Settings, budget: Budget, device: torch.device) -> str:
     seconds = budget.amount * _seconds_an_image(settings.gan, settings.recipe, device)
     advice = " A --budget such as 10m trains networks that fit the time." if seconds > 6 * 3600 else ""
-    return f"Training on {budget} will take roughly {in_words(seconds)} on this {device.type.upper()}.{advice}"
+    return f"Training on {budget} will take roughly {duration(seconds)} on this {device.type.upper()}.{advice}"
 
 
 def snapshot_samples(settings: Settings, budget: Budget, device: torch.device) -> int:

@@ -1,6 +1,5 @@
 """Which normals the GAN learns from, and which are held out to calibrate it. No patient is on both sides."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +16,6 @@ FEWEST_OF_OTHERS, LEAST_SHARE_OF_OTHERS = 5, 0.01
 """What the other patients must give beside the largest, whose items are compared with theirs alone."""
 
 HELD_OUT_SHARE = 0.2
-FEW_PATIENTS = 5
 _ALARMS_WANTED = 50
 
 
@@ -81,30 +79,3 @@ def in_turns(patient: Indices, seed: int) -> Indices:
     turn = np.empty(len(patient), np.int64)
     turn[grouped] = np.arange(len(patient)) - np.searchsorted(patient[grouped], patient[grouped])
     return shuffled[np.argsort(turn[shuffled], kind="stable")]
-
-
-def coverage(patient: Indices, scan: Indices, calibrating: Indices) -> str:
-    """What the false-alarm rate is a promise about, from the patients as they were read."""
-    patients = len(np.unique(patient[calibrating]))
-    if (scan < 0).any():
-        return (
-            "Some or all of the normal images name no patient or slide, so the false-alarm rate covers more images "
-            "from the same patients, and may be higher on new ones. Put each patient's images in a sub-folder."
-        )
-    if len(np.unique(patient)) == 1:
-        return (
-            "All the normal images come from one patient or slide, so the false-alarm rate covers more images of "
-            "that one, and is likely to be higher on any other."
-        )
-    if patients == 1:
-        return (
-            "Only one patient could be held out to calibrate on, so the false-alarm rate is likely to be higher on "
-            "any other. Fit on more patients, or run `outlens calibrate` on others."
-        )
-    average = f"The false-alarm rate holds on average over patients like the {patients} it was calibrated on"
-    return average + (", and with so few it can be far off." if patients < FEW_PATIENTS else ".")
-
-
-def fewest_to_calibrate(rate: float) -> int:
-    """p = 1 / (1 + n) is the lowest p-value that n normals can give."""
-    return math.ceil(1 / rate)

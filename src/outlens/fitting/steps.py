@@ -27,14 +27,15 @@ from outlens.gans.base import Gan
 from outlens.items.cache import ItemStore
 from outlens.items.fingerprint import Fingerprint
 from outlens.model import Model
+from outlens.outputs.model_card.card import PAIRS, write_card
 from outlens.presets import Preset
 from outlens.progress import Progress
 from outlens.readers.cases import Case
 from outlens.settings import FitOptions
-from outlens.storage.model_folder import save_model
-from outlens.storage.publishing import write_card
+from outlens.storage.model_folder import CARD, save_model
 from outlens.training import processes
 from outlens.training.history import History
+from outlens.wording import duration
 
 log = logging.getLogger("outlens")
 
@@ -88,8 +89,8 @@ class Steps:
         learn_residuals(model, store.pixels, split)
         self._calibrate(model, store, split, cross_fitted, clock, allowed, work / "calibration.safetensors")
         if not options.experiment:
-            shown = spread_sample(store.pixels, split.held_out, 8) if options.keep_images else None
-            write_card(model, folder, shown)
+            shown = spread_sample(store.pixels, split.held_out, PAIRS) if options.keep_images else None
+            write_card(folder / CARD, model, shown)
         save_model(model, folder)
         return model
 
@@ -112,7 +113,7 @@ class Steps:
         budget, options = self.plan.budget, self.options
         reserve = 0 if options.experiment else seconds_to_calibrate(model, store.pixels, len(split.held_out))
         if reserve > 600 and math.isinf(allowed):
-            log.info("Calibrating will take about %s more.", timing.in_words(reserve))
+            log.info("Calibrating will take about %s more.", duration(reserve))
         if budget is None:
             processes.agree(None)
             return History()

@@ -73,13 +73,6 @@ def training_budget(seconds: float, deadline: float, calibration_seconds: float)
     return Budget(seconds=max(left, _LEAST_TRAINING_SHARE * seconds))
 
 
-def in_words(seconds: float) -> str:
-    for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:,.0f} {unit}"
-    return f"{max(seconds, 2):.0f} seconds"
-
-
 def _slowdown() -> float:
     """How many seconds pass for each that this thread is given: above 1 on a busy machine."""
     wall, own = time.monotonic(), time.thread_time()

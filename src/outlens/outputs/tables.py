@@ -14,9 +14,11 @@ from outlens.results import CaseResult, ItemResult
 
 ITEM_COLUMNS = ("path", "case", "item", "score", "p_value", "flagged")
 CASE_COLUMNS = ("case", "path", "status", "items", "flagged_items", "score", "p_value", "flagged", "message")
-_PLACE_COLUMNS = {"volume": ("position_mm",), "slide": ("x", "y", "side")}
+PLACE_COLUMNS = {"volume": ("position_mm",), "slide": ("x", "y", "side")}
+PART_COLUMNS = ("counted", "message")
 # Where the list separator is a semicolon, a spreadsheet also starts a cell after each one.
 _FORMULA = re.compile(r"(?:^(?=\s*[=+\-@]|[\t\r])|(?<=;)(?=[=+\-@]))")
+_GUARD = re.compile(r"(?:^|(?<=;))'(?=\s*[=+\-@])")
 
 Cell = str | float | bool | None
 WriteRow = Callable[[Iterable[Cell]], object]
@@ -25,6 +27,11 @@ WriteRow = Callable[[Iterable[Cell]], object]
 def safe_cell(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would take for a formula."""
     return _FORMULA.sub("'", text)
+
+
+def cell_text(cell: str) -> str:
+    """Undo `safe_cell`."""
+    return _GUARD.sub("", cell)
 
 
 def case_row(result: CaseResult) -> dict[str, Cell]:
@@ -70,15 +77,15 @@ class Tables:
         if not self._extras:
             return ()
         place = (int(value) if value == int(value) else value for value in item.place)
-        cells = dict(zip(_PLACE_COLUMNS.get(kind, ()), place, strict=False), counted=item.counted, message=item.error)
+        cells = dict(zip(PLACE_COLUMNS.get(kind, ()), place, strict=False), counted=item.counted, message=item.error)
         return map(cells.get, self._extras)
 
 
 @contextmanager
 def write_tables(folder: Path, components: Sequence[str], kinds: Collection[Kind] = ()) -> Iterator[Tables]:
     """Write both tables. With volumes or slides among `kinds`, items also say where they lie and whether they count."""
-    places = [column for kind, columns in _PLACE_COLUMNS.items() if kind in kinds for column in columns]
-    extras = (*places, "counted", "message") if places else ()
+    places = [column for kind, columns in PLACE_COLUMNS.items() if kind in kinds for column in columns]
+    extras = (*places, *PART_COLUMNS) if places else ()
     # The inner block ends first, so that where cases.csv exists, scores.csv does too.
     with (
         write_table(folder / "cases.csv", CASE_COLUMNS) as write_case,

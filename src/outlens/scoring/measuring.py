@@ -3,20 +3,17 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from outlens.errors import UsageError
 from outlens.items.base import Maps, Pixels
+from outlens.model import Model
 from outlens.progress import Progress, silent
 from outlens.projection.base import ProjectorName
 from outlens.projection.descent import CPU_GROUP
 from outlens.results import Picture, Values
 from outlens.scoring.reading import Piece
-
-if TYPE_CHECKING:
-    from outlens.model import Model
 
 WORST_TILES = 12
 PICTURE_BYTES_A_VOLUME = 128 * 2**20
@@ -50,7 +47,7 @@ class Measured:
 
 @dataclass(frozen=True, kw_only=True)
 class Measurer:
-    model: "Model"
+    model: Model
     projector: ProjectorName
     maps: bool
     pictures: bool

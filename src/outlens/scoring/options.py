@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from outlens.errors import UsageError
+from outlens.errors import UsageError, check
 from outlens.items.base import CutOptions
 from outlens.projection.base import ProjectorName
 from outlens.settings import check_projector
@@ -32,7 +32,6 @@ class ScoreOptions:
     def __post_init__(self) -> None:
         if self.projector is not None:
             check_projector(self.projector)
-        if self.workers is not None and self.workers < 1:
-            raise UsageError(f"workers must be at least 1, not {self.workers}.")
+        check("workers", self.workers, self.workers is None or self.workers >= 1, "at least 1")
         if self.workers is not None and self.scheduler is not None:
             raise UsageError("Give --workers to start a cluster or --scheduler to join one, not both.")

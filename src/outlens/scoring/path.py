@@ -2,23 +2,21 @@
 
 from collections.abc import Generator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from outlens.errors import require
+from outlens.model import Model
 from outlens.progress import Progress, silent
 from outlens.readers.cases import Case
 from outlens.results import CaseResult
 from outlens.scoring.jobs import Job
 from outlens.scoring.journal import Journal
 from outlens.scoring.options import ScoreOptions
+from outlens.scoring.reading import Watch
 from outlens.scoring.scorer import Scorer
-
-if TYPE_CHECKING:
-    from outlens.model import Model
 
 
 def score_cases(
-    model: "Model",
+    model: Model,
     cases: Sequence[Case],
     options: ScoreOptions,
     progress: Progress = silent,
@@ -26,6 +24,7 @@ def score_cases(
     maps_folder: Path | None = None,
     first: int = 0,
     journal: Journal | None = None,
+    watch: Watch | None = None,
 ) -> Generator[CaseResult]:
     """Yield a result for each case, in order. Whatever goes wrong in one case makes it an `error`, and no other.
 
@@ -33,10 +32,11 @@ def score_cases(
         maps_folder: Where maps go if `options.maps`. Each result's `map_files` are relative to it.
         first: How many leading cases are done already.
         journal: Keeps the measured items of the scan or slide in hand.
+        watch: Sees the items that this process reads, and so none on a cluster.
     """
     hidden = tuple(map(str, side_files(options.cut.masks, options.cut.annotations))) if options.anonymous else ()
     jobs = (Job(number, cases[number], options.anonymous, hidden) for number in range(first, len(cases)))
-    scorer = Scorer(model, options, maps_folder, journal)
+    scorer = Scorer(model, options, maps_folder, journal, watch)
 
     def advance(done: float) -> None:
         progress("Scoring", done, len(cases))

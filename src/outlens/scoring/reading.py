@@ -21,6 +21,9 @@ BATCHES_AHEAD = 2
 _IMAGES_A_TASK = 16
 _MOST_THREADS = 8
 
+Watch = Callable[[Job, Item], None]
+"""Sees each item as it is read, in whichever thread reads it."""
+
 
 @dataclass(frozen=True)
 class Piece:
@@ -38,6 +41,7 @@ class Reader:
     preprocessing: Preprocessing
     options: CutOptions
     batch_size: int
+    watch: Watch | None = None
 
     def open(self, job: Job) -> Cut:
         cut = open_cut(job.case, self.preprocessing, self.options)
@@ -56,7 +60,11 @@ class Reader:
             cut = self.open(job)
             items = cut.items(start)
             for first in range(start, len(cut), self.batch_size):
-                yield Piece(job, cut, list(islice(items, self.batch_size)), last=first + self.batch_size >= len(cut))
+                batch = list(islice(items, self.batch_size))
+                if self.watch:
+                    for item in batch:
+                        self.watch(job, item)
+                yield Piece(job, cut, batch, last=first + self.batch_size >= len(cut))
             if start >= len(cut):
                 yield Piece(job, cut, last=True)
         except Exception as error:

@@ -5,21 +5,18 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from outlens.items.fingerprint import Fingerprint
+from outlens.model import Model
 from outlens.readers.cases import BrokenCase, Case
 from outlens.scoring.options import ScoreOptions
 from outlens.scoring.path import side_files
-from outlens.scoring.summary import counted
-
-if TYPE_CHECKING:
-    from outlens.model import Model
+from outlens.wording import counted
 
 _DIGITS = 12
 
 
-def run_settings(model: "Model", cases: Sequence[Case], options: ScoreOptions) -> dict[str, object]:
+def run_settings(model: Model, cases: Sequence[Case], options: ScoreOptions) -> dict[str, object]:
     """The device and the cluster are left out: a run may go on with others."""
     cut = options.cut
     return {

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from outlens.errors import UsageError, require
+from outlens.outputs.summary import Summary
 from outlens.readers.cases import Skipped
 from outlens.results import CaseResult, ItemResult, Values
-from outlens.scoring.summary import Summary
 
 _CASES_SHOWN = 5
 

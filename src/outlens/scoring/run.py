@@ -4,55 +4,32 @@ import logging
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import numpy as np
 
 from outlens.errors import UsageError
+from outlens.inputs import Inputs, find_cases
+from outlens.model import Model
 from outlens.outputs.folder import STATE
+from outlens.outputs.summary import Summary
 from outlens.progress import Progress, silent
 from outlens.readers.cases import Discovery, Skipped
-from outlens.readers.discover import discover
 from outlens.results import CaseResult
 from outlens.scoring.jobs import HIDDEN, scrub
 from outlens.scoring.options import ScoreOptions
 from outlens.scoring.path import score_cases
 from outlens.scoring.result import Result
-from outlens.scoring.summary import Summary, counted
 from outlens.scoring.writing import MAPS, OUTPUTS, score_into
 
-if TYPE_CHECKING:
-    from outlens.model import Model
-
 log = logging.getLogger("outlens")
-
-Input = str | Path | np.ndarray
-Inputs = Input | Sequence[Input]
-"""Files, folders, zips and arrays: one, or a sequence of them."""
 
 _ERRORS_LOGGED = 10
 
 
-def listed(inputs: Inputs) -> list[Input]:
-    entries = list(inputs) if isinstance(inputs, Iterable) and not isinstance(inputs, Input | bytes) else [inputs]
-    for entry in entries:
-        if not isinstance(entry, Input):
-            raise UsageError(f"Input must be paths or NumPy arrays, not {type(entry).__name__}.")
-    return entries
-
-
-def nothing_found(inputs: Sequence[Input], skipped: Sequence[Skipped]) -> UsageError:
-    where = inputs[0] if len(inputs) == 1 and not isinstance(inputs[0], np.ndarray) else "the input"
-    why = f" ({counted(len(skipped), 'file')} skipped, the first as: {skipped[0].reason})" if skipped else ""
-    return UsageError(f"There are no images, scans or slides in {where}{why}.")
-
-
 def score(
-    model: "Model",
+    model: Model,
     inputs: Inputs,
     *,
     output: str | Path | None = None,
@@ -73,13 +50,10 @@ def score(
     folder = None if output is None else Path(output)
     if folder is not None and model.folder is not None and folder.resolve() == model.folder.resolve():
         raise UsageError(f"{folder} is the model's own folder: write the results to another.")
-    inputs = listed(inputs)
-    own = [] if folder is None else [(folder / name).resolve() for name in (STATE, *OUTPUTS)]
-    with discover(inputs, masks=options.cut.masks, exclude=own, progress=progress) as found:
+    own = [] if folder is None else [folder / name for name in (STATE, *OUTPUTS)]
+    with find_cases(inputs, options.cut, progress, own=own, called="the input" if options.anonymous else None) as found:
         summary = _begin(model, found, options)
-        if not found.cases:
-            raise nothing_found([] if options.anonymous else inputs, summary.skipped)
-        calibration = model.calibrations.get(options.projector or model.projector)
+        calibration = model.calibrations.get(summary.projector)
         kept: list[CaseResult] = []
 
         def take(result: CaseResult) -> None:
@@ -102,7 +76,7 @@ def score(
 
 
 def _score_in_memory(
-    model: "Model", found: Discovery, options: ScoreOptions, progress: Progress, take: Callable[[CaseResult], None]
+    model: Model, found: Discovery, options: ScoreOptions, progress: Progress, take: Callable[[CaseResult], None]
 ) -> Path | None:
     """Returns the temporary folder of the maps, if they were asked for."""
     maps_folder = Path(tempfile.mkdtemp(prefix="outlens-maps-")) if options.maps else None
@@ -118,13 +92,13 @@ def _score_in_memory(
     return maps_folder
 
 
-def _begin(model: "Model", found: Discovery, options: ScoreOptions) -> Summary:
+def _begin(model: Model, found: Discovery, options: ScoreOptions) -> Summary:
     skipped = found.skipped
     if options.anonymous:
         skipped = tuple(Skipped(HIDDEN, scrub(entry.reason, [entry.path])) for entry in skipped)
     projector = options.projector or model.projector
     summary = Summary(projector=projector, calibrated=projector in model.calibrations, skipped=skipped)
-    if found.cases and not summary.calibrated:
+    if not summary.calibrated:
         log.warning(
             f"This model is not calibrated for the projector {projector}, so p_value and flagged stay empty. "
             f"To get them, run outlens calibrate with --projector {projector}."

@@ -4,9 +4,9 @@ from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from outlens.items.base import Cut
+from outlens.model import Model
 from outlens.progress import Progress
 from outlens.results import CaseResult
 from outlens.scoring.jobs import Job
@@ -14,10 +14,7 @@ from outlens.scoring.journal import Journal
 from outlens.scoring.judging import Tally, failed
 from outlens.scoring.measuring import Measured, Measurer
 from outlens.scoring.options import ScoreOptions
-from outlens.scoring.reading import Piece, Reader
-
-if TYPE_CHECKING:
-    from outlens.model import Model
+from outlens.scoring.reading import Piece, Reader, Watch
 
 Advance = Callable[[float], None]
 """Called with the number of cases done, which a part of a scan or a slide makes fractional."""
@@ -25,7 +22,12 @@ Advance = Callable[[float], None]
 
 class Scorer:
     def __init__(
-        self, model: "Model", options: ScoreOptions, maps_folder: Path | None, journal: Journal | None = None
+        self,
+        model: Model,
+        options: ScoreOptions,
+        maps_folder: Path | None,
+        journal: Journal | None = None,
+        watch: Watch | None = None,
     ) -> None:
         self.maps_folder = maps_folder if options.maps else None
         self.measure = Measurer(
@@ -34,7 +36,7 @@ class Scorer:
             maps=self.maps_folder is not None,
             pictures=options.report,
         )
-        self.reader = Reader(model.preprocessing, options.cut, self.measure.batch_size)
+        self.reader = Reader(model.preprocessing, options.cut, self.measure.batch_size, watch)
         self._journal = journal
 
     def score(self, jobs: Iterable[Job], advance: Advance) -> Generator[CaseResult]:

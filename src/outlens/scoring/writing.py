@@ -5,9 +5,10 @@ from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from outlens.model import Model
 from outlens.outputs.folder import Claim, claim
+from outlens.outputs.summary import Summary
 from outlens.outputs.tables import write_table, write_tables
 from outlens.progress import Progress
 from outlens.readers.cases import Discovery
@@ -17,10 +18,6 @@ from outlens.scoring.journal import Journal
 from outlens.scoring.options import ScoreOptions
 from outlens.scoring.path import score_cases
 from outlens.scoring.record import run_settings
-from outlens.scoring.summary import Summary
-
-if TYPE_CHECKING:
-    from outlens.model import Model
 
 log = logging.getLogger("outlens")
 
@@ -31,7 +28,7 @@ _MAP_SUFFIXES = (".npy", ".nii.gz", ".slices.json", ".png", ".geojson")
 
 def score_into(
     folder: Path,
-    model: "Model",
+    model: Model,
     found: Discovery,
     options: ScoreOptions,
     progress: Progress,
@@ -72,7 +69,7 @@ def score_into(
 
 def _results(
     held: Claim,
-    model: "Model",
+    model: Model,
     found: Discovery,
     options: ScoreOptions,
     progress: Progress,

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
+from outlens.outputs.summary import Summary
 from outlens.progress import Progress
 from outlens.readers.cases import Skipped
 from outlens.results import CaseResult
 from outlens.scoring.options import ScoreOptions
-from outlens.outputs.summary import Summary
 
 if TYPE_CHECKING:
     from outlens.model import Model

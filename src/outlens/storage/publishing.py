@@ -2,15 +2,12 @@
 
 from pathlib import Path
 
-import torch
-
 from outlens.errors import UsageError
-from outlens.items.base import Pixels
-from outlens.model import Model, digest, to_images, to_pixels
+from outlens.model import Model, digest
 from outlens.outputs.folder import claim, locked
+from outlens.outputs.model_card.card import write_card
 from outlens.storage.description import DamageError, read_description
 from outlens.storage.model_folder import CARD, DESCRIPTION, MODEL_FILES, save_description, save_model
-from outlens.training.samples import draw_samples
 
 
 def check_free(folder: Path, *, overwrite: bool) -> None:
@@ -31,7 +28,7 @@ def publish(model: Model, folder: Path, *, overwrite: bool = False) -> None:
         update(model, folder)
         return
     with claim(folder, command="save", settings={}, outputs=MODEL_FILES, replace_finished=True, overwrite=overwrite):
-        write_card(model, folder)
+        write_card(folder / CARD, model)
         save_model(model, folder)
 
 
@@ -43,26 +40,7 @@ def update(model: Model, folder: Path) -> None:
         # No card is better than one that states the old promise.
         (folder / CARD).unlink(missing_ok=True)
         save_description(model, folder)
-        write_card(model, folder)
-
-
-def write_card(model: Model, folder: Path, shown: Pixels | None = None) -> None:
-    """`shown` are normal items that the user allows the card to hold, with their reconstructions."""
-    from outlens.outputs.model_card import CardPictures, write_model_card
-    from outlens.outputs.model_card.card import MOST_PAIRS
-
-    drawn = None if shown is None else model.measure(shown, projector="encoder", reconstructions=True).reconstructions
-    samples = draw_samples(model.gan)
-    redrawn = _redraw(model, samples[:MOST_PAIRS]) if shown is None else None
-    pictures = CardPictures(samples=samples, redrawn=redrawn, inputs=shown, reconstructions=drawn)
-    write_model_card(folder / CARD, model, curves=model.curves, pictures=pictures)
-
-
-@torch.no_grad()
-def _redraw(model: Model, samples: Pixels) -> Pixels:
-    """Through the encoder and back, at the GAN's own resolution."""
-    drawn = [model.gan.synthesize(model.gan.encode(part)) for part in to_images(samples, model.device).split(4)]
-    return to_pixels(torch.cat(drawn).nan_to_num())
+        write_card(folder / CARD, model)
 
 
 def _has_weights_of(model: Model, folder: Path) -> bool:

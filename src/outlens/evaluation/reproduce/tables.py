@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from outlens.evaluation.reproduce.experiments import CT, EXPERIMENTS, PAPER_PSNR, Experiment
 from outlens.evaluation.reproduce.rows import BASELINES, DENSE_SUFFIX, Row
-from outlens.outputs.pages.rendering import counted
+from outlens.wording import counted
 
 Metrics = Mapping[str, Any]
 

@@ -1,24 +1,23 @@
 """A fitted model to its card."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import cast
+
+import torch
 
 from outlens.gans.registry import fields_in_use
 from outlens.items.base import Pixels
-from outlens.outputs.model_card.curves import Rows, draw_curves
+from outlens.model import Model, to_images, to_pixels
+from outlens.outputs.model_card.curves import draw_curves
 from outlens.outputs.pages.charts import NormalScores
 from outlens.outputs.pages.facts import json_facts, model_facts
 from outlens.outputs.pages.pictures import as_image, data_uri
-from outlens.outputs.pages.promise import promise
 from outlens.outputs.pages.rendering import write_page
+from outlens.outputs.promise import model_promise, promise
 from outlens.outputs.signals import meaning
+from outlens.training.samples import draw_samples
 
-if TYPE_CHECKING:
-    from outlens.model import Model
-
-MOST_SAMPLES, MOST_PAIRS = 16, 8
+PAIRS = 8
 PICTURE_SIDE = 256
 _OWN_SECTIONS = ("preset", "data", "departures", "health", "notes", "calibration")
 _HEALTH = {
@@ -28,54 +27,48 @@ _HEALTH = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class CardPictures:
-    """
-    Attributes:
-        samples: Drawn by the generator from its prior.
-        redrawn: The reconstructions of the first samples, which hold no real image.
-        inputs: Held-out normals. Give these and their `reconstructions` only if the user asked to keep images.
-    """
-
-    samples: Pixels | None = None
-    redrawn: Pixels | None = None
-    inputs: Pixels | None = None
-    reconstructions: Pixels | None = None
-
-
-def write_model_card(
-    path: Path, model: "Model", *, curves: Mapping[str, Rows] | None = None, pictures: CardPictures | None = None
-) -> None:
-    """`curves` holds each training stage's rows of numbers, each row with the `images` seen so far."""
-    pictures, info = pictures or CardPictures(), model.info
-    health = dict(info.get("health") or {})
+@torch.no_grad()
+def write_card(path: Path, model: Model, normals: Pixels | None = None) -> None:
+    """`normals` are real items that the user allows the card to hold. Without them it reconstructs its own samples."""
+    info, samples = model.info, draw_samples(model.gan)
+    if normals is None:
+        inputs, redrawn = samples[:PAIRS], _redraw(model, samples[:PAIRS])
+    else:
+        inputs = normals
+        redrawn = cast(Pixels, model.measure(normals, projector="encoder", reconstructions=True).reconstructions)
+    health = dict(info.get("health", {}))
     write_page(
         path,
         "model_card/card.html",
         preset=model.settings.preset,
         projector=model.projector,
         facts=model_facts(model),
-        data=list(json_facts(info.get("data") or {})),
-        fit=list(json_facts({key: value for key, value in info.items() if key not in _OWN_SECTIONS})),
-        networks=list(json_facts(fields_in_use(model.settings.gan))),
-        departures=info.get("departures") or [],
-        notes=info.get("notes") or [],
-        checked=bool(health),
+        data=json_facts(info.get("data", {})),
+        fit=json_facts({key: value for key, value in info.items() if key not in _OWN_SECTIONS}),
+        networks=json_facts(fields_in_use(model.settings.gan)),
+        departures=info.get("departures", []),
+        notes=info.get("notes", []),
         problems=health.pop("problems", []),
-        health=list(json_facts({_HEALTH.get(key, key): value for key, value in health.items()})),
+        health=json_facts({_HEALTH.get(key, key): value for key, value in health.items()}),
         signals=[(signal, meaning(signal.name)) for signal in model.fusion.signals],
         calibrations=[
-            (name, calibration, promise(calibration), NormalScores.of(calibration.items, calibration.rate))
+            (name, calibration, model_promise(model, name), NormalScores.of(calibration.items, calibration.rate))
             for name, calibration in model.calibrations.items()
         ],
         uncalibrated=promise(None),
-        stages={stage: draw_curves(rows) for stage, rows in (curves or {}).items() if rows},
-        samples=_encode(pictures.samples, MOST_SAMPLES),
-        redrawn=_encode(pictures.redrawn, MOST_PAIRS),
-        inputs=_encode(pictures.inputs, MOST_PAIRS),
-        reconstructions=_encode(pictures.reconstructions, MOST_PAIRS),
+        stages={stage: draw_curves(rows) for stage, rows in model.curves.items()},
+        real=normals is not None,
+        samples=_encode(samples),
+        inputs=_encode(inputs),
+        redrawn=_encode(redrawn),
     )
 
 
-def _encode(pixels: Pixels | None, most: int) -> list[str]:
-    return [] if pixels is None else [data_uri(as_image(item, PICTURE_SIDE)) for item in pixels[:most]]
+def _redraw(model: Model, samples: Pixels) -> Pixels:
+    """Through the encoder and back, at the GAN's own resolution."""
+    drawn = [model.gan.synthesize(model.gan.encode(part)) for part in to_images(samples, model.device).split(4)]
+    return to_pixels(torch.cat(drawn).nan_to_num())
+
+
+def _encode(pixels: Pixels) -> list[str]:
+    return [data_uri(as_image(item, PICTURE_SIDE)) for item in pixels]

@@ -1,1 +1,1 @@
-"""What the report and the model card share: styles, inline pictures, charts, and the calibration's promise."""
+"""What the report and the model card share: styles, inline pictures, charts and a model's facts."""

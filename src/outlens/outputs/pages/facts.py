@@ -1,18 +1,15 @@
 """What a model is, as names and values to show."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
-from outlens.outputs.pages.rendering import number
+from outlens.model import Model
 from outlens.outputs.signals import meaning
-
-if TYPE_CHECKING:
-    from outlens.model import Model
+from outlens.wording import number
 
 Fact = tuple[str, str]
 
 
-def model_facts(model: "Model") -> list[Fact]:
+def model_facts(model: Model) -> list[Fact]:
     preprocessing = model.preprocessing
     side = preprocessing.size
     facts = [

@@ -3,24 +3,20 @@
 from collections import Counter
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
+from outlens.model import Model
 from outlens.outputs.pages import charts
 from outlens.outputs.pages.facts import model_facts
 from outlens.outputs.pages.pictures import legend_gradient
-from outlens.outputs.pages.promise import promise
 from outlens.outputs.pages.rendering import write_page
+from outlens.outputs.promise import model_promise
 from outlens.outputs.report.entries import Entry
 from outlens.outputs.report.selection import Card, Ranking
 from outlens.outputs.signals import meaning
+from outlens.outputs.summary import Summary
 from outlens.results import CaseResult
-
-if TYPE_CHECKING:
-    from outlens.model import Model
-    from outlens.projection.base import ProjectorName
-    from outlens.scoring.summary import Summary
 
 MOST_ERRORS = 300
 MOST_REASONS = 12
@@ -31,7 +27,7 @@ FEWEST_CASES_FOR_SPREAD = 20
 class ReportBuilder:
     """Give it every case with `add`, in any order, then `write` the page."""
 
-    def __init__(self, model: "Model") -> None:
+    def __init__(self, model: Model) -> None:
         self._model = model
         self._ranking = Ranking()
         self._errors: list[Entry] = []
@@ -57,8 +53,8 @@ class ReportBuilder:
                 self._spread[min(int((1 - item.p_value) * SPREAD_BINS), SPREAD_BINS - 1)] += 1
         return self._ranking.add(case)
 
-    def write(self, path: Path, summary: "Summary") -> None:
-        calibration = self._model.calibrations.get(cast("ProjectorName", summary.projector))
+    def write(self, path: Path, summary: Summary) -> None:
+        calibration = self._model.calibrations.get(summary.projector)
         item_normals = case_normals = None
         if calibration:
             item_normals = charts.NormalScores.of(calibration.items, calibration.rate)
@@ -85,9 +81,8 @@ class ReportBuilder:
             item_normals=item_normals,
             case_normals=case_normals,
             spread=self._draw_spread(),
-            promise=promise(calibration),
+            promise=model_promise(self._model, summary.projector),
             problems=self._model.info.get("health", {}).get("problems", []),
-            covers=self._model.info.get("calibration", {}).get(summary.projector, {}).get("covers"),
             facts=[*model_facts(self._model), ("Projector", summary.projector)],
             skipped=reasons.total(),
             reasons=reasons.most_common(MOST_REASONS),

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from outlens.outputs.pages import charts
 from outlens.outputs.pages.pictures import Image, as_image, coloured_map, data_uri, grey, map_levels, shrunk
-from outlens.outputs.pages.rendering import number
 from outlens.outputs.signals import meaning
 from outlens.results import CaseResult, ItemResult, Picture, Values
+from outlens.wording import number
 
 PICTURE_SIDE = 256
 OVERVIEW_SIDE = 640

@@ -12,19 +12,19 @@ from outlens.files import atomic, is_disk_full
 from outlens.outputs.dicom.findings import finding_of
 from outlens.outputs.dicom.identity import read_source
 from outlens.outputs.dicom.structured_report import structured_report, verdict_of
-from outlens.outputs.pages.promise import promise
+from outlens.outputs.promise import promise
 from outlens.progress import Progress
 from outlens.readers.cases import BrokenCase, Discovery
 from outlens.readers.discover import discover
 from outlens.results import CaseResult
 from outlens.scoring.path import score_cases
-from outlens.wording import counted
 from outlens.scoring.writing import MAPS, score_into
 from outlens.serving.dicom.inbox import Inbox, Series
 from outlens.serving.dicom.outbox import Outbox
 from outlens.serving.dicom.records import Record, Records
 from outlens.serving.dicom.retries import Retries
 from outlens.serving.engine import Engine, StoppedError
+from outlens.wording import counted
 
 log = logging.getLogger("outlens")
 
@@ -71,9 +71,10 @@ class Worker:
     def _judge(self, series: Series, record: Record, progress: Progress) -> Record:
         """The new record, or the old one if the series changed meanwhile."""
         found = self._find(series, record, progress)
+        passed_over = record.model_copy(update={"signature": series.signature, "attempts": 0})
         if not found.cases:
             log.info(f"Series {series.key} is skipped: {found.skipped[0].reason}.")
-            return record.model_copy(update={"signature": series.signature, "attempts": 0})
+            return passed_over
         folder, revision = self._output / series.key, record.revision + 1
         for superseded in (folder / REPORT, folder / "seg.dcm", *folder.glob("seg-[0-9]*.dcm")):
             superseded.unlink(missing_ok=True)
@@ -88,7 +89,9 @@ class Worker:
             results = self._score(folder, found, progress)
         if not self._inbox.is_current(series):
             return record
-        objects = self._objects(series, found, results, record)
+        if not (objects := self._objects(series, found, results, record)):
+            log.warning(f"Series {series.key} is not judged, and gets no SR: none of its headers can be read.")
+            return passed_over
         for name, dataset in objects.items():
             with atomic(folder / name) as file:
                 dataset.save_as(file, enforce_file_format=True)
@@ -144,6 +147,8 @@ class Worker:
         for file in series.files:
             with suppress(Exception):  # A damaged image has already made its case an error.
                 headers[str(file)] = read_source(file)
+        if not headers:
+            return {}
         maps = self._output / series.key / MAPS
         findings = [
             finding_of(case, result, headers, maps, model=self._model, revision=revision)

@@ -4,15 +4,17 @@ from dataclasses import dataclass
 
 from outlens.calibration.calibration import Calibration
 from outlens.calibration.drift import find_drift
+from outlens.projection.base import ProjectorName
 from outlens.readers.cases import Skipped
 from outlens.results import CaseResult
+from outlens.wording import counted
 
 
 @dataclass(kw_only=True)
 class Summary:
     """Counts of cases, but for `items`. `judged` counts those with a verdict, flagged or not."""
 
-    projector: str
+    projector: ProjectorName
     calibrated: bool
     skipped: tuple[Skipped, ...] = ()
     cases: int = 0
@@ -42,15 +44,12 @@ class Summary:
         return drift.message if drift else ""
 
     def __str__(self) -> str:
-        parts = [f"{self.flagged:,} flagged", f"{self.judged - self.flagged:,} not flagged"] if self.calibrated else []
-        if not self.calibrated:
-            parts.append(f"{self.cases - self.errors:,} scored without a calibration")
+        if self.calibrated:
+            parts = [f"{self.flagged:,} flagged", f"{self.judged - self.flagged:,} not flagged"]
+        else:
+            parts = [f"{self.cases - self.errors:,} scored without a calibration"]
             parts += [f"{self.flagged:,} flagged for an empty mask"] if self.flagged else []
         parts += [f"{self.errors:,} could not be judged"] if self.errors else []
         items = f" ({counted(self.items, 'item')})" if self.items > self.cases else ""
         skipped = f" Skipped {counted(len(self.skipped), 'file')}." if self.skipped else ""
         return f"{counted(self.cases, 'case')}{items}: {', '.join(parts)}.{skipped}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
