@@ -98,6 +98,46 @@ def test_ink_and_dark_or_pale_tissue_are_kept(tmp_path, colour):
     assert not mask[:128, 256:].any()
 
 
+@pytest.mark.parametrize("level", [190, 215, 235, 243, 255])
+def test_a_blank_inside_a_slide_with_no_glass_is_judged(tmp_path, level):
+    pixels = tissue(640, 640)
+    pixels[128:448, 128:448] = level
+    assert covered(cut(write_slide(tmp_path / "a.tif", pixels))).all()
+
+
+@pytest.mark.parametrize(("gaps", "judged"), [(243, True), (215, False)])
+def test_a_grey_edge_is_glass_only_if_the_tissue_has_no_brighter_gaps(tmp_path, gaps, judged):
+    pixels = tissue(640, 640)
+    pixels[np.ix_(*[np.arange(640) % 32 < 8] * 2)] = gaps
+    pixels[:256, :256] = 215
+    opened = cut(write_slide(tmp_path / "a.tif", pixels))
+    assert covered(opened).all() == judged
+    assert opened.notes == (() if judged else (f"Taken for glass and not judged: {100 - len(opened)} of 100 tiles.",))
+
+
+def test_glass_is_left_out_inside_tissue_and_inside_a_dark_frame(tmp_path):
+    pixels = glass(1280, 1280, tissue_at=[(128, 128, 448, 448)])
+    pixels[256:448, 256:448] = 243
+    pixels[[0, -1]] = pixels[:, [0, -1]] = 0
+    mask = covered(cut(write_slide(tmp_path / "a.tif", pixels)))
+    assert not mask[320:384, 320:384].any() and not mask[768:1152, 768:1152].any()
+
+
+@pytest.mark.parametrize(
+    ("fitted", "cause"),
+    [
+        ({"window": (50, 350)}, r"fitted on CT images\.$"),
+        ({"framing": "body"}, r"fitted on CT images\.$"),
+        ({"modality": "MR"}, r"fitted on MR images\.$"),
+        ({}, "fitted on grey images without --mpp"),
+        ({"channels": 3}, "fitted on colour images without --mpp"),
+    ],
+)
+def test_a_model_that_cannot_judge_a_slide_says_why(tmp_path, fitted, cause):
+    with pytest.raises(CaseError, match=cause):
+        cut(write_slide(tmp_path / "a.tif", tissue(64, 64)), Preprocessing(**{"size": 32, "channels": 1} | fitted))
+
+
 @pytest.mark.parametrize("level", [255, 243, 215])
 def test_a_slide_of_noisy_glass_is_an_error(tmp_path, level):
     noise = np.random.default_rng(0).normal(level, 3, (600, 600, 3)).clip(0, 255).astype(np.uint8)
@@ -120,13 +160,11 @@ def test_a_missing_or_bogus_resolution_is_asked_for(tmp_path, tags):
     assert cut(path, mpp=0.5).side == 128
 
 
-def test_the_slides_own_resolution_wins_and_the_model_needs_one(tmp_path):
+def test_the_slides_own_resolution_wins(tmp_path):
     path = write_slide(tmp_path / "a.tif", tissue(200, 200), resolution=(25400, 25400), resolutionunit="inch")
     opened = cut(path, mpp=0.25)
     assert opened.side == 64
     assert "own 1 microns" in opened.notes[0]
-    with pytest.raises(CaseError, match="fitted without --mpp"):
-        cut(path, Preprocessing(size=32, channels=3))
     with pytest.raises(CaseError, match="outside the limits"):
         cut(path, Preprocessing(size=32, channels=3, mpp=970))
 

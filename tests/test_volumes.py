@@ -175,8 +175,9 @@ def test_cropped_padded_clipped_or_blank_ct_is_judged(tmp_path, name, change):
 def test_mr_is_refused_by_tag_or_by_values(tmp_path):
     values = np.abs(phantom() + 1000) // 2
     write_series(tmp_path / "mr", values, Modality="MR")
-    with pytest.raises(CaseError, match="modality is MR"):
-        cut_of(tmp_path / "mr")
+    for model in (CT, replace(GREY, framing="body")):
+        with pytest.raises(CaseError, match="modality is MR, and the model was fitted on CT"):
+            cut_of(tmp_path / "mr", model)
     with pytest.raises(CaseError, match="as in MR"):
         cut_of(write_nifti(tmp_path / "mr.nii", values))
 
@@ -189,6 +190,12 @@ def test_mr_is_refused_by_tag_or_by_values(tmp_path):
 def test_a_model_that_cannot_judge_a_ct_says_why(tmp_path, name, model, cause):
     with pytest.raises(CaseError, match=cause):
         cut_of(written(tmp_path, name, phantom()), model)
+
+
+def test_the_wrong_kind_of_model_is_named_before_the_scans_geometry(tmp_path):
+    coronal = np.array([[2.0, 0, 0, 0], [0, 0, 9.0, 0], [0, -2.0, 0, 0], [0, 0, 0, 1]])
+    with pytest.raises(CaseError, match="fitted on slide patches"):
+        cut_of(written(tmp_path, "a.nii.gz", phantom(), coronal), replace(GREY, mpp=1.0))
 
 
 def test_padding_is_black_but_tissue_of_its_value_is_not(tmp_path):

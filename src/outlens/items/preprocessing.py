@@ -27,3 +27,15 @@ class Preprocessing:
     value_range: tuple[float, float] | None = None
     modality: str | None = None
     framing: Literal["field", "body"] = "field"
+
+    @property
+    def expected_modality(self) -> str | None:
+        """Slices that came already windowed state none, and show themselves as CT only by their framing."""
+        return "CT" if self.window or (self.framing == "body" and not self.modality) else self.modality
+
+    @property
+    def fitted_on(self) -> str:
+        """The kind of training input, in words."""
+        if self.mpp is not None:
+            return "slide patches"
+        return "colour images" if self.channels == 3 else f"{self.expected_modality or 'grey'} images"

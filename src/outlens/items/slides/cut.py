@@ -37,7 +37,8 @@ class SlideCut(Cut):
 
     def __init__(self, case: Case, preprocessing: Preprocessing, options: CutOptions) -> None:
         if preprocessing.mpp is None:
-            raise CaseError("The model was fitted without --mpp, so it does not know at what scale to tile a slide.")
+            lacking = "" if preprocessing.expected_modality else " without --mpp, which sets the size of its tiles"
+            raise CaseError(f"This is a slide, and the model was fitted on {preprocessing.fitted_on}{lacking}.")
         self._path, self._preprocessing = case.path, replace(preprocessing, framing="field")
         self._slide = Slide(case.files[0])
         self.shape = (self._slide.height, self._slide.width)
@@ -109,6 +110,8 @@ class SlideCut(Cut):
         corners = np.stack([grid.lefts[columns], grid.tops[rows]], axis=1)
         if not len(corners):
             raise CaseError("No tissue was found on the slide, so there is nothing to judge.")
+        if glass := self._tissue.mask.size - len(corners):
+            self.notes += (f"Taken for glass and not judged: {glass:,} of {self._tissue.mask.size:,} tiles.",)
         if selection is not None:
             corners = corners[selection.keeps(corners, self.side)]
             if not len(corners):

@@ -1,8 +1,4 @@
-"""Which tiles of a slide hold anything but glass, found in one streaming pass over a coarse level.
-
-Anything darker or more coloured than the slide's own glass counts, be it tissue, ink or dirt: to drop it unseen
-would be to pass it.
-"""
+"""Which tiles of a slide hold anything but glass, found in one streaming pass over a coarse level."""
 
 import logging
 import math
@@ -17,6 +13,7 @@ from numpy.typing import NDArray
 
 from outlens.errors import CaseError
 from outlens.items.framing import resize
+from outlens.items.slides.glass import TRANSPARENT, find_glass
 from outlens.items.slides.grid import Indices, TileGrid, pool
 from outlens.readers.slides import RegionError, Slide
 
@@ -26,9 +23,6 @@ OVERVIEW_SIDE = 1024
 _SAMPLES_A_TILE = (12, 24)
 """A tile's side is seen as at least the first and, to average noise away, about the second many pixels."""
 _BLOCK_SIDE = 1024
-_TRANSPARENT = 255
-_GLASS_DARKEST, _GLASS_BRIGHTEST, _GLASS_TINT = 180, 246, 15
-_DARKER_THAN_GLASS, _MORE_COLOURED_THAN_GLASS = 14, 10
 _FLAT = 4
 _SECONDS_BETWEEN_NOTES = 15.0
 _MOST_REMEMBERED_BYTES = 32 << 20
@@ -46,7 +40,7 @@ class Tissue:
 def find_tissue(slide: Slide, grid: TileGrid) -> Tissue:
     scan = _Scan(slide, grid)
     darkest = scan.run()
-    return Tissue(_unlike_glass(darkest), scan.overview, scan.overview_scale)
+    return Tissue(~find_glass(darkest, scan.overview), scan.overview, scan.overview_scale)
 
 
 def on_white(rgba: NDArray[np.uint8]) -> NDArray[np.uint8]:
@@ -56,16 +50,6 @@ def on_white(rgba: NDArray[np.uint8]) -> NDArray[np.uint8]:
     if alpha.min() < 255:
         rgb = 255 - cv2.multiply(255 - rgb, cv2.cvtColor(alpha, cv2.COLOR_GRAY2RGB), scale=1 / 255)
     return np.asarray(rgb, np.uint8)
-
-
-def _unlike_glass(darkest: NDArray[np.uint8]) -> NDArray[np.bool_]:
-    lowest, tint = darkest.min(axis=2), np.ptp(darkest, axis=2)
-    clear = darkest[(lowest >= _GLASS_DARKEST) & (lowest < _TRANSPARENT) & (tint <= _GLASS_TINT)]
-    # The brightest of the clear tiles, so that much pale tissue is not taken for the glass itself.
-    glass = np.percentile(clear, 90, axis=0).astype(np.int16) if len(clear) else np.full(3, 255, np.int16)
-    # Scanners pad with pure white, against which their own glass would look like tissue.
-    darker = (np.minimum(glass, _GLASS_BRIGHTEST) - darkest).max(axis=2) > _DARKER_THAN_GLASS
-    return darker | (np.ptp(np.maximum(glass - darkest, 0), axis=2) > _MORE_COLOURED_THAN_GLASS)
 
 
 class _Scan:
@@ -83,7 +67,7 @@ class _Scan:
         stored = slide.stored_tiles(self._level)
         self._stored = stored if stored and 64 <= stored.width <= 4096 and 64 <= stored.height <= 4096 else None
         self._block = (self._stored.height, self._stored.width) if self._stored else (_BLOCK_SIDE, _BLOCK_SIDE)
-        self._darkest = np.full((len(grid.tops), len(grid.lefts), 3), _TRANSPARENT, np.uint8)
+        self._darkest = np.full((len(grid.tops), len(grid.lefts), 3), TRANSPARENT, np.uint8)
         self.overview_scale = math.ceil(max(slide.width, slide.height) / OVERVIEW_SIDE)
         shape = (math.ceil(slide.height / self.overview_scale), math.ceil(slide.width / self.overview_scale))
         self.overview = np.full((*shape, 3), 255, np.uint8)
@@ -91,7 +75,7 @@ class _Scan:
 
     def run(self) -> NDArray[np.uint8]:
         shape = (math.ceil(self._size.height / self._block[0]), math.ceil(self._size.width / self._block[1]))
-        blanks = np.full((*shape, 3), _TRANSPARENT, np.uint8)
+        blanks = np.full((*shape, 3), TRANSPARENT, np.uint8)
         known: dict[bytes, NDArray[np.uint8]] = {}
         remembered, due = 0, time.monotonic() + _SECONDS_BETWEEN_NOTES
         for row, column, content in self._blocks():
@@ -147,10 +131,10 @@ class _Scan:
                 ) from error
             return np.zeros(3, np.uint8)  # It may hold tissue, so its tiles are tried.
         if not rgba[..., 3].any():
-            return np.full(3, _TRANSPARENT, np.uint8)
+            return np.full(3, TRANSPARENT, np.uint8)
         size = (math.ceil(width / self._shrink), math.ceil(height / self._shrink))
         rgb = on_white(rgba)
-        small = np.minimum(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA), _TRANSPARENT - 1)
+        small = np.minimum(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA), TRANSPARENT - 1)
         channels = np.ascontiguousarray(small.reshape(-1, 3).T)
         if np.ptp(channels, axis=1).max() <= _FLAT:
             return channels.min(axis=1)

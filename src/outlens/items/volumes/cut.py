@@ -11,7 +11,7 @@ from outlens.items.framing import Frame, frame_plane, resize
 from outlens.items.preprocessing import Preprocessing
 from outlens.items.volumes.canvas import VolumeCanvas
 from outlens.items.volumes.layout import Layout
-from outlens.items.volumes.values import read_levels
+from outlens.items.volumes.values import check_kind, read_levels
 from outlens.readers.geometry import check_size
 from outlens.readers.masks.matching import find_organ
 from outlens.readers.masks.organ import Organ
@@ -22,10 +22,11 @@ class VolumeCut(Cut):
     """Reads the whole scan as it opens, so that one bad slice fails the case. It keeps a byte a voxel."""
 
     def __init__(self, case: VolumeCase, preprocessing: Preprocessing, options: CutOptions) -> None:
+        check_kind(case, preprocessing)
         self._case = case
         self._preprocessing = preprocessing
         self._layout = layout = Layout(case.grid)
-        if layout.lone and preprocessing.window:
+        if layout.lone and preprocessing.expected_modality == "CT":
             raise CaseError(f"The scan is a single {layout.plane} plane, and the model judges axial slices.")
         layout.check_reslicing()
         check_size(1, *layout.square_shape)

@@ -10,8 +10,6 @@ from outlens.readers.volume import RADIOGRAPHS, Plane, VolumeCase
 
 SAMPLE_VOXELS = 2**18
 
-_NEEDS_WINDOW = "The scan is a CT in Hounsfield units, and the model has no window: fit it with --window LEVEL WIDTH."
-
 Sample = NDArray[np.float32]
 
 
@@ -34,15 +32,26 @@ def is_hounsfield(case: VolumeCase, sample: Sample) -> bool:
     return case.modality == "CT" or _share(sample, -1100, -900) > 0.05
 
 
+def check_kind(case: VolumeCase, preprocessing: Preprocessing) -> None:
+    """Refuse a scan of another kind than the model's, as far as its header shows."""
+    expected, fitted = preprocessing.expected_modality, f"the model was fitted on {preprocessing.fitted_on}"
+    if preprocessing.channels != 1 or preprocessing.mpp is not None:
+        raise CaseError(f"This is a grey scan, and {fitted}.")
+    if case.modality and expected and case.modality != expected and not {case.modality, expected} <= RADIOGRAPHS:
+        raise CaseError(f"The scan's modality is {case.modality}, and {fitted}.")
+
+
 def read_levels(case: VolumeCase, preprocessing: Preprocessing) -> tuple[NDArray[np.uint8], tuple[str, ...]]:
-    """The scan in 256 levels on its own grid, and any notes. Refuses one that cannot be what the model expects."""
-    _check_kind(case, preprocessing)
+    """The scan in 256 levels on its own grid, and any notes. Refuses values that the model cannot take."""
     notes: tuple[str, ...] = ()
     span = case.full_range or (preprocessing.window and window_range(preprocessing.window))
     if span is None:
         sample = _not_empty(sample_values(case))
         if is_hounsfield(case, sample):
-            raise CaseError(_NEEDS_WINDOW)
+            raise CaseError(
+                f"This is a CT in Hounsfield units, and the model was fitted on {preprocessing.fitted_on} with no "
+                "window: if those are CT slices, fit it with --window LEVEL WIDTH."
+            )
         span, notes = deep_range(sample, preprocessing.value_range)
     try:
         levels, samples = np.empty(case.grid.shape, np.uint8), []
@@ -58,15 +67,6 @@ def read_levels(case: VolumeCase, preprocessing: Preprocessing) -> tuple[NDArray
     elif preprocessing.window and (cause := _not_hounsfield(case, sample)):
         raise CaseError(f"The model needs a CT in Hounsfield units, and {cause}.")
     return levels, notes
-
-
-def _check_kind(case: VolumeCase, preprocessing: Preprocessing) -> None:
-    if preprocessing.channels != 1 or preprocessing.mpp is not None:
-        fitted_on = "slide patches" if preprocessing.mpp is not None else "colour images"
-        raise CaseError(f"This is a grey scan, and the model was fitted on {fitted_on}.")
-    expected = "CT" if preprocessing.window else preprocessing.modality
-    if case.modality and expected and case.modality != expected and not {case.modality, expected} <= RADIOGRAPHS:
-        raise CaseError(f"The scan's modality is {case.modality}, and the model was fitted on {expected}.")
 
 
 def _not_empty(sample: Sample) -> Sample:
