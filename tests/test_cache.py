@@ -1,11 +1,12 @@
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from outlens.errors import UsageError
-from outlens.items import cache
+from outlens.items import cache, journal
 from outlens.items.base import CutOptions
 from outlens.items.cache import ItemStore
 from outlens.items.fingerprint import Fingerprint
@@ -65,7 +66,7 @@ def test_a_store_is_reused_until_its_settings_change(normals, tmp_path, monkeypa
 
 def test_an_interrupted_build_goes_on(normals, tmp_path, monkeypatch):
     unbroken = build(normals, tmp_path / "unbroken")
-    monkeypatch.setattr(cache, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(journal, "UNSAVED_SECONDS", (0, 0))
     opened = watch_cuts(monkeypatch, stop_at=4)
     with pytest.raises(KeyboardInterrupt):
         build(normals, tmp_path / "cache")
@@ -73,6 +74,28 @@ def test_an_interrupted_build_goes_on(normals, tmp_path, monkeypatch):
         stream.write(b"half an item")
     np.testing.assert_array_equal(build(normals, tmp_path / "cache").pixels, unbroken.pixels)
     assert len(opened) == 4 + 2
+
+
+@pytest.mark.parametrize("stop_at", [7, 45])
+def test_a_stop_within_one_long_case_loses_under_a_tenth_of_a_short_build(tmp_path, monkeypatch, stop_at):
+    path = write_slide(tmp_path / "a.tif", tissue(256, 256))
+    unbroken = build(path, tmp_path / "unbroken", max_tiles=50)
+    taken, append = [], journal.Journal.append
+
+    def slow_append(self, item):
+        taken.append(item.index)
+        if len(taken) == stop_at:
+            raise KeyboardInterrupt
+        append(self, item)
+
+    monkeypatch.setattr(journal.Journal, "append", slow_append)
+    monkeypatch.setattr(journal, "time", SimpleNamespace(monotonic=lambda: 0.08 * len(taken)))
+    with pytest.raises(KeyboardInterrupt):
+        build(path, tmp_path / "cache", max_tiles=50)
+    resumed = build(path, tmp_path / "cache", max_tiles=50)
+    np.testing.assert_array_equal(resumed.pixels, unbroken.pixels)
+    assert resumed.item.tolist() == unbroken.item.tolist()
+    assert len(taken) < 55
 
 
 def test_a_broken_file_stops_the_build_and_is_named(normals, tmp_path):

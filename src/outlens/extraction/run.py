@@ -17,7 +17,7 @@ from outlens.extraction.options import NORMAL, ExtractOptions
 from outlens.extraction.plan import Entry, plan
 from outlens.files import atomic, write_json
 from outlens.items.base import CutOptions, Item, Pixels
-from outlens.items.cache import sample_items
+from outlens.items.cache import sample
 from outlens.items.cutting import open_cut
 from outlens.items.fingerprint import Fingerprint
 from outlens.items.preprocessing import Preprocessing
@@ -149,8 +149,8 @@ def _labelled_items(entry: Entry, preprocessing: Preprocessing, options: Extract
             return
         tiles = _label_tiles(entry, cut, options) if entry.annotated else {entry.label: np.arange(len(cut))}
         for label, indices in tiles.items():
-            sample = sample_items(cut, indices, options.max_patches, (options.seed, entry.number))
-            yield from ((label, item) for item in sample)
+            chosen = sample(indices, options.max_patches, (options.seed, entry.number))
+            yield from ((label, item) for item in cut.items_at(chosen))
 
 
 def _label_tiles(entry: Entry, cut: SlideCut, options: ExtractOptions) -> dict[str, NDArray[np.int64]]:

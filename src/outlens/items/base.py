@@ -94,6 +94,11 @@ class Cut(ABC):
     def items(self, start: int = 0, stop: int | None = None) -> Iterator[Item]:
         """Stream a range of the items, in order."""
 
+    def items_at(self, indices: NDArray[np.int64]) -> Iterator[Item]:
+        """Stream the items at some rising indices."""
+        for run in np.split(indices, np.flatnonzero(np.diff(indices) > 1) + 1) if len(indices) else ():
+            yield from self.items(int(run[0]), int(run[-1]) + 1)
+
     @abstractmethod
     def canvas(self) -> Canvas: ...
 

@@ -2,22 +2,21 @@
 
 import hashlib
 import logging
-import os
-import time
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from outlens.errors import CaseError, UsageError
-from outlens.files import atomic
-from outlens.items.base import Cut, CutOptions, Item, Pixels
+from outlens.items.base import CutOptions, Item, Pixels
 from outlens.items.cutting import open_cut
 from outlens.items.fingerprint import Fingerprint, number_groups
+from outlens.items.journal import Journal
 from outlens.items.preprocessing import Preprocessing
 from outlens.progress import Progress, silent
 from outlens.readers.cases import BrokenCase, Case
@@ -25,7 +24,6 @@ from outlens.readers.cases import BrokenCase, Case
 MAX_TILES = 2000
 """The default for the most tiles that one slide gives to a training set."""
 
-_CHECKPOINT_SECONDS = 5.0
 _log = logging.getLogger("outlens")
 
 
@@ -81,19 +79,21 @@ class ItemStore:
         fingerprint = fingerprint or Fingerprint.of(cases, options, progress)
         choices = (options.label, options.mpp, options.include, options.exclude)
         recipe = (fingerprint.digest, preprocessing, choices, max_tiles, seed)
-        journal = _Journal(folder, hashlib.sha256(repr(recipe).encode()).hexdigest(), preprocessing)
-        with journal.open_pixels() as stream:
+        shape = (preprocessing.channels, preprocessing.size, preprocessing.size)
+        with closing(Journal(folder, hashlib.sha256(repr(recipe).encode()).hexdigest(), math.prod(shape))) as journal:
             for number in range(journal.done, len(cases)):
                 progress("Reading the normal images", number, len(cases))
-                for item in _training_items(cases[number], preprocessing, options, max_tiles, (seed, number)):
-                    journal.append(stream, number, item)
-                journal.finish_case(stream, last=number == len(cases) - 1)
+                start = journal.next_item
+                for item in _training_items(cases[number], preprocessing, options, start, max_tiles, (seed, number)):
+                    journal.append(item)
+                journal.finish_case()
+            journal.save()
         progress("Reading the normal images", len(cases), len(cases))
         if not journal.rows:
             raise UsageError("The normal input gave no image, slice or tile to learn from.")
         case_of, item_of = np.array(journal.rows, np.int64).T
         return cls(
-            pixels=np.memmap(journal.pixels, np.uint8, "r", shape=(len(case_of), *journal.item_shape)),
+            pixels=np.memmap(journal.pixels, np.uint8, "r", shape=(len(case_of), *shape)),
             case=case_of,
             item=item_of,
             patient=np.array(number_groups(cases[number].patient for number in case_of), np.int64),
@@ -107,61 +107,22 @@ def unusable(case: Case, cause: object) -> UsageError:
     return UsageError(f"Cannot learn from {case.path}: {cause}")
 
 
-def sample_items(cut: Cut, among: NDArray[np.int64], most: int, seed: Sequence[int]) -> Iterator[Item]:
-    """The items at some rising indices, or a seeded sample of `most` of them, in order."""
-    if len(among) > most:
-        among = np.sort(np.random.default_rng(seed).choice(among, most, replace=False))
-    for run in np.split(among, np.flatnonzero(np.diff(among) > 1) + 1) if len(among) else ():
-        yield from cut.items(int(run[0]), int(run[-1]) + 1)
-
-
-class _Journal:
-    """Pixels are only appended. The index, replaced atomically, says how many of them are whole."""
-
-    def __init__(self, folder: Path, key: str, preprocessing: Preprocessing) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self.pixels, self._index, self._key = folder / "pixels.u8", folder / "index.npz", key
-        self.item_shape = (preprocessing.channels, preprocessing.size, preprocessing.size)
-        self._item_bytes = int(np.prod(self.item_shape))
-        self._saved_at = time.monotonic()
-        self.done = 0
-        self.rows: list[list[int]] = []
-        if self._index.exists() and self.pixels.exists():
-            with np.load(self._index) as index:
-                if index["key"] == key and self.pixels.stat().st_size >= len(index["rows"]) * self._item_bytes:
-                    self.done, self.rows = int(index["done"]), index["rows"].tolist()
-        if not self.done:
-            self._index.unlink(missing_ok=True)
-            self.pixels.unlink(missing_ok=True)
-
-    def open_pixels(self) -> BinaryIO:
-        stream = self.pixels.open("ab")
-        stream.truncate(len(self.rows) * self._item_bytes)
-        return stream
-
-    def append(self, stream: BinaryIO, case: int, item: Item) -> None:
-        stream.write(np.asarray(item.pixels).tobytes())
-        self.rows.append([case, item.index])
-
-    def finish_case(self, stream: BinaryIO, *, last: bool) -> None:
-        self.done += 1
-        if last or time.monotonic() - self._saved_at >= _CHECKPOINT_SECONDS:
-            stream.flush()
-            os.fsync(stream.fileno())
-            with atomic(self._index) as partial:
-                np.savez(partial, key=self._key, done=self.done, rows=np.array(self.rows, np.int64))
-            self._saved_at = time.monotonic()
+def sample(indices: NDArray[np.int64], most: int, seed: Sequence[int]) -> NDArray[np.int64]:
+    """A seeded choice of at most `most` of them, in rising order."""
+    return np.sort(np.random.default_rng(seed).choice(indices, min(most, len(indices)), replace=False))
 
 
 def _training_items(
-    case: Case, preprocessing: Preprocessing, options: CutOptions, max_tiles: int, seed: Sequence[int]
+    case: Case, preprocessing: Preprocessing, options: CutOptions, start: int, max_tiles: int, seed: Sequence[int]
 ) -> Iterator[Item]:
+    """Those from the index `start` on."""
     kept = unread = 0
     try:
         with closing(open_cut(case, preprocessing, options)) as cut:
-            for item in (
-                sample_items(cut, np.arange(len(cut)), max_tiles, seed) if case.kind == "slide" else cut.items()
-            ):
+            chosen = np.arange(len(cut))
+            if case.kind == "slide":
+                chosen = sample(chosen, max_tiles, seed)
+            for item in cut.items_at(chosen[chosen >= start]):
                 if item.pixels is None and case.kind != "slide":
                     raise CaseError(item.error)
                 if item.pixels is None:
@@ -173,12 +134,12 @@ def _training_items(
         raise unusable(case, error) from error
     if unread:
         _log.warning("%s: left out %d unreadable tiles.", case.path, unread)
-    elif not kept:
+    elif not kept and not start:
         _log.warning("%s: left out, as its mask holds none of its slices.", case.path)
 
 
 def _number_scans(cases: Sequence[Case]) -> NDArray[np.int64]:
-    known = np.array([case.identified or case.kind != "image" for case in cases])
+    known = np.array([case.identified for case in cases])
     scans = np.full(len(cases), -1, np.int64)
     scans[known] = number_groups(
         f"folder {case.patient}" if case.kind == "image" else f"case {case.name}"
