@@ -285,6 +285,33 @@ def test_what_is_past_a_limit_is_not_acknowledged(tmp_path, monkeypatch):
         assert node.send([*images, *scan(1)]) == [0, 0, 0xA700, 0xA700] and len(stored(node)) == 2
 
 
+@pytest.mark.parametrize(
+    ("owner", "name", "error", "status"),
+    [(inbox.Inbox, "begin", inbox.NoRoomError("Busy."), 0xA700), (listener, "_read_header", EOFError(), 0xC000)],
+)
+def test_a_series_whose_first_image_was_refused_is_not_passed(node, monkeypatch, owner, name, error, status):
+    def fail_once(*_):
+        monkeypatch.setattr(owner, name, original)
+        raise error
+
+    original = getattr(owner, name)
+    monkeypatch.setattr(owner, name, fail_once)
+    assert node.send(scan(3)) == [status, 0, 0]
+    assert facts(node.settle()[0] / "sr.dcm")["Verdict"][0] == "Not judged"
+
+
+def test_a_series_with_no_whole_header_is_an_error_that_waits_no_longer(node, monkeypatch):
+    (image,) = scan(1)
+    image.RequestAttributesSequence = [item(CodeMeaning="cut here")]
+    image["RequestAttributesSequence"].is_undefined_length = True
+    store = inbox.Inbox.store
+    monkeypatch.setattr(inbox.Inbox, "store", lambda *given: store(*given[:3], given[3].split(b"cut here")[0]))
+    node.send([image])
+    (folder,) = node.settle()
+    assert [row["status"] for row in read_table(folder / "cases.csv")] == ["error"]
+    assert not (folder / "sr.dcm").exists()
+
+
 def test_results_wait_out_a_full_disk(node, monkeypatch, caplog):
     def full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")

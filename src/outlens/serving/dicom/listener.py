@@ -43,10 +43,18 @@ _SYNTAXES = list(dict.fromkeys([*_LOSSLESS, uid.DeflatedExplicitVRLittleEndian, 
 
 @dataclass
 class _Transfer:
-    """One association: the series that it is sending, those of which an image was refused, and its unstored bytes."""
+    """One association.
+
+    Attributes:
+        key: The series that it is sending.
+        refused: The series that may lack an image because it was refused.
+        stray: Whether the latest image had no readable header, and so may belong to the series that comes next.
+        size: Its unstored bytes.
+    """
 
     key: str | None = None
-    refused: set[str] = field(default_factory=set)
+    refused: set[str | None] = field(default_factory=set)
+    stray: bool = False
     size: int = 0
 
 
@@ -125,15 +133,19 @@ class _Handlers:
         except Exception:  # pydicom raises many kinds, and their messages can quote identifying values.
             readable = False
         if not readable:
-            return _refuse(transfer, CANNOT_UNDERSTAND, "The header is damaged.")
+            transfer.stray = True
+            return _refuse(transfer, transfer.key, CANNOT_UNDERSTAND, "The header is damaged.")
+        if transfer.stray:
+            transfer.stray = False
+            transfer.refused.add(key)
         try:
             self._turn_to(key, event.assoc, transfer)
             self._inbox.store(key, name, event.encoded_dataset())
         except NoRoomError as error:
-            return _refuse(transfer, OUT_OF_RESOURCES, str(error))
+            return _refuse(transfer, key, OUT_OF_RESOURCES, str(error))
         except OSError as error:
             cause = "The disk is full." if is_disk_full(error) else f"It cannot be stored ({error.strerror})."
-            return _refuse(transfer, OUT_OF_RESOURCES, cause)
+            return _refuse(transfer, key, OUT_OF_RESOURCES, cause)
         return SUCCESS
 
     def end_if_released(self, event: Event) -> None:
@@ -175,9 +187,8 @@ def _read_header(event: Event) -> Dataset:
     )
 
 
-def _refuse(transfer: _Transfer, code: int, cause: str) -> Dataset:
-    if transfer.key is not None:
-        transfer.refused.add(transfer.key)
+def _refuse(transfer: _Transfer, key: str | None, code: int, cause: str) -> Dataset:
+    transfer.refused.add(key)
     log.warning(f"Refused a DICOM image: {cause}")
     status = Dataset()
     status.Status, status.ErrorComment = code, cause[:64]
