@@ -238,6 +238,29 @@ def test_a_kill_during_calibration_loses_only_the_batch_in_hand(normals, tmp_pat
     assert resumed.fingerprint == detector.fit(normals).model.fingerprint
 
 
+def test_no_tenth_of_a_short_fit_passes_unsaved(normals, tmp_path, monkeypatch):
+    costs = {"Reading the normal": 0.1, "Describing": 1, "Comparing": 1.5, "Training": 0.25, "Calibrating": 0.5}
+    clock, saves, tasks, replace = SimpleNamespace(now=0.0), [0.0], set(), Path.replace
+
+    def work(task, done, total):
+        for name in filter(task.startswith, costs):
+            tasks.add(name)
+            clock.now += costs[name]
+
+    def note_save(partial, path):
+        if path.name != "clock.json" and path.suffix != ".png":
+            saves.append(clock.now)
+        return replace(partial, path)
+
+    monkeypatch.setattr("time.monotonic", lambda: clock.now)
+    monkeypatch.setattr("outlens.fitting.timing._slowdown", lambda: 1.0)
+    monkeypatch.setattr(Path, "replace", note_save)
+    monkeypatch.setattr(Model, "batch_size", 10)
+    outlens.Detector("liver-ct", budget="30s").fit(normals, output=tmp_path, progress=work)
+    assert costs.keys() == tasks
+    assert np.diff(saves).max() <= saves[-1] / 10 <= 3
+
+
 def test_a_full_disk_at_any_write_leaves_no_half_model_and_the_fit_goes_on(normals, tmp_path, monkeypatch):
     call, refused, replace = (normals, "--preset", "liver-ct", "--budget", "8img", "-o"), [], Path.replace
 

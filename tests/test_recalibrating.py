@@ -34,7 +34,7 @@ def test_the_rate_that_is_printed_is_the_one_that_the_normals_support(folder):
     said = calibrate(folder, "--false-alarm-rate", 0.001).stdout
     normals = outlens.load(folder).model.calibrations["encoder"].items.size
     assert f"set to flag about {100 / (1 + normals):.2g}% of" in said
-    assert "The 0.1% asked for takes 999 " in said
+    assert "The 0.1% asked for needs 999 " in said
 
 
 def test_a_new_sites_normals_bring_its_false_alarms_back_to_the_rate(folder):
@@ -97,7 +97,7 @@ def test_a_default_preset_keeps_its_rate_at_a_new_site():
 @pytest.mark.parametrize(
     ("preset", "patients", "scans"),
     [
-        ("general-grey", "2 patients", "33% to be flagged: 5% takes those of 19"),
+        ("general-grey", "2 patients", "33% of whole normal scans or slides to be flagged, as 5% needs 19"),
         ("f-anogan", "1 patient", "no set rate"),
     ],
 )

@@ -55,14 +55,12 @@ def auroc_interval(
     return Interval(area, min(float(low), area), max(float(high), area))
 
 
-def balanced_auroc(
-    normal: ArrayLike, anomalous: ArrayLike, *, draws: int = BALANCED_DRAWS, seed: int = 0
-) -> tuple[float, float]:
+def balanced_auroc(normal: ArrayLike, anomalous: ArrayLike, *, seed: int = 0) -> tuple[float, float]:
     """The AUROC's mean and standard deviation with the larger set under-sampled to the size of the smaller."""
     sets = _scores(normal, "normal"), _scores(anomalous, "anomalous")
     size = min(map(len, sets))
     rng = np.random.default_rng(seed)
-    areas = [auroc(*(rng.choice(scores, size, replace=False) for scores in sets)) for _ in range(draws)]
+    areas = [auroc(*(rng.choice(scores, size, replace=False) for scores in sets)) for _ in range(BALANCED_DRAWS)]
     return float(np.mean(areas)), float(np.std(areas))
 
 

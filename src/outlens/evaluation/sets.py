@@ -1,6 +1,5 @@
 """Named sets of cases through the scoring path, with the baselines measured on the very same items."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -21,10 +20,7 @@ from outlens.results import CaseResult
 from outlens.scoring.jobs import Job
 from outlens.scoring.options import ScoreOptions
 from outlens.scoring.path import score_cases
-
-log = logging.getLogger("outlens")
-
-_ERRORS_LOGGED = 5
+from outlens.scoring.run import log_error
 
 _Simple = dict[int, tuple[float, baselines.Histograms]]
 """The edge count and the histogram of a case's items, by their index."""
@@ -59,7 +55,7 @@ def score_sets(
 def _score_set(
     model: Model, name: str, cases: Sequence[Case], options: ScoreOptions, folder: Path | None, progress: Progress
 ) -> list[_Measured]:
-    measured = []
+    measured, errors = [], 0
     simple: dict[int, _Simple] = defaultdict(dict)
 
     def watch(job: Job, item: Item) -> None:
@@ -74,10 +70,10 @@ def _score_set(
         results = stack.enter_context(closing(score_cases(model, cases, options, advance, watch=watch)))
         for number, result in enumerate(results):
             measured.append(_measure(model, cases[number], result, simple.pop(number, {})))
+            errors += result.status == "error"
+            log_error(result, errors)
             if tables:
                 tables.add(result)
-    for entry in [entry for entry in measured if entry.case.score is None][:_ERRORS_LOGGED]:
-        log.warning("%s: %s", entry.case.path, entry.case.message)
     return measured
 
 

@@ -39,16 +39,3 @@ def describe_cases(cases: Sequence[Case]) -> str:
 def spread_sample(pixels: Pixels, chosen: Indices, count: int) -> Pixels:
     """At most `count` of the chosen items, evenly spaced, in memory."""
     return np.asarray(pixels[chosen[np.linspace(0, len(chosen) - 1, min(count, len(chosen))).astype(int)]])
-
-
-class Subset:
-    """Some items of a store, indexed as an array, without a copy of them in memory."""
-
-    def __init__(self, pixels: Pixels, chosen: Indices) -> None:
-        self._pixels, self._chosen = pixels, chosen
-
-    def __len__(self) -> int:
-        return len(self._chosen)
-
-    def __getitem__(self, index: int | Indices) -> Pixels:
-        return np.array(self._pixels[self._chosen[index]])

@@ -8,7 +8,6 @@ from typing import cast
 import numpy as np
 import torch
 
-from outlens.fitting.inputs import Subset
 from outlens.fitting.plan import Plan
 from outlens.fitting.split import Indices
 from outlens.gans.base import Gan
@@ -47,6 +46,19 @@ class Job:
     folder: Path
 
 
+class _Subset:
+    """Some items of a store, indexed as an array, without a copy of them in memory."""
+
+    def __init__(self, pixels: Pixels, chosen: Indices) -> None:
+        self._pixels, self._chosen = pixels, chosen
+
+    def __len__(self) -> int:
+        return len(self._chosen)
+
+    def __getitem__(self, index: int | Indices) -> Pixels:
+        return np.array(self._pixels[self._chosen[index]])
+
+
 def load_start(options: FitOptions, channels: int) -> Gan | None:
     """The networks of `--start-from`, if it was given."""
     if (source := options.start_from) is None:
@@ -77,7 +89,7 @@ def build_stages(model: Model, seed: int) -> Sequence[Stage]:
 def train_model(model: Model, stages: Sequence[Stage], job: Job, options: FitOptions, progress: Progress) -> History:
     size, channels = model.preprocessing.size, model.preprocessing.channels
     pixels = np.memmap(job.pixels_file, np.uint8, "r").reshape(-1, channels, size, size)
-    images = cast(Pixels, Subset(pixels, job.chosen))
+    images = cast(Pixels, _Subset(pixels, job.chosen))
     history = train(
         model.gan,
         stages,

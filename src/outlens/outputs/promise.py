@@ -21,21 +21,16 @@ def promise(calibration: Calibration | None, covers: str = "") -> list[str]:
         f"The threshold is set to flag about {percent(calibration.item_rate)} of normal images, slices or tiles."
     ]
     if calibration.item_rate > calibration.rate:
-        sentences.append(
-            f"The {asked} asked for takes {needed} of them to calibrate on, spread evenly over the patients."
-        )
+        sentences.append(f"The {asked} asked for needs {needed} of them to calibrate on, spread evenly over patients.")
     sentences.append(covers)
     if calibration.case_rate is None:
-        sentences.append(
-            "A whole scan or slide is judged by a rule, at no set rate, as too few could be calibrated on."
-        )
-    elif calibration.case_rate > calibration.rate:
-        sentences.append(
-            f"Of whole normal scans or slides, expect about {percent(calibration.case_rate)} to be flagged: "
-            f"{asked} takes those of {needed} patients to calibrate on."
-        )
+        sentences.append("Whole scans or slides are judged by a rule, at no set rate: the normals had too few of them.")
     else:
-        sentences.append(f"Of whole normal scans or slides, expect about {asked} to be flagged.")
+        expected = f"Expect about {percent(calibration.case_rate)} of whole normal scans or slides to be flagged"
+        why = (
+            f", as {asked} needs {needed} patients to calibrate on" if calibration.case_rate > calibration.rate else ""
+        )
+        sentences.append(f"{expected}{why}.")
     sentences.append(
         "A rate does not hold for another scanner, protocol or stain, and says nothing of how many faults are found."
     )

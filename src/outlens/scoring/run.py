@@ -58,7 +58,7 @@ def score(
 
         def take(result: CaseResult) -> None:
             summary.add(result, calibration)
-            _log_error(result, summary.errors)
+            log_error(result, summary.errors)
             if keep:
                 kept.append(replace(result, pictures=(), overview=None))
 
@@ -106,7 +106,8 @@ def _begin(model: Model, found: Discovery, options: ScoreOptions) -> Summary:
     return summary
 
 
-def _log_error(result: CaseResult, errors: int) -> None:
+def log_error(result: CaseResult, errors: int) -> None:
+    """`errors` counts the run's so far, this one included."""
     if result.status == "error" and errors <= _ERRORS_LOGGED:
         log.warning("%s: %s", result.path, result.message)
     elif result.status == "error" and errors == _ERRORS_LOGGED + 1:

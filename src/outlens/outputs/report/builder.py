@@ -31,21 +31,16 @@ class ReportBuilder:
         self._model = model
         self._ranking = Ranking()
         self._errors: list[Entry] = []
-        self._verdicts: Counter[str] = Counter()
         self._signals: Counter[str] = Counter()
         self._spread = [0] * SPREAD_BINS
-        self._items = 0
 
     def add(self, case: CaseResult) -> set[int]:
         """Returns the items whose pictures were kept. The page would be the same without the other pictures."""
-        self._items += len(case.items)
         if case.status == "error":
-            self._verdicts["errors"] += 1
             if len(self._errors) < MOST_ERRORS:
                 self._errors.append(Entry.of(case))
             # What was read of a slide with a broken tile is still worth a look.
             return set() if case.score is None else self._ranking.add(case)
-        self._verdicts[{True: "flagged", False: "passed", None: "uncalibrated"}[case.flagged]] += 1
         if case.flagged:
             self._signals[case.signal] += 1
         for item in case.items:
@@ -66,11 +61,8 @@ class ReportBuilder:
             "report/report.html",
             script="report/report.js",
             written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
-            total=self._verdicts.total(),
-            verdicts=self._verdicts,
-            item_count=self._items,
+            summary=summary,
             signals=[(meaning(signal), count) for signal, count in self._signals.most_common()],
-            drift=summary.drift.replace("`", ""),
             errors=self._errors,
             ranked=self._ranking.count,
             entries=self._ranking.entries,
@@ -80,7 +72,7 @@ class ReportBuilder:
             framed=self._model.preprocessing.framing == "body",
             item_normals=item_normals,
             case_normals=case_normals,
-            spread=self._draw_spread(),
+            spread=self._draw_spread() if summary.judged >= FEWEST_CASES_FOR_SPREAD else None,
             promise=model_promise(self._model, summary.projector),
             problems=self._model.info.get("health", {}).get("problems", []),
             facts=[*model_facts(self._model), ("Projector", summary.projector)],
@@ -91,7 +83,7 @@ class ReportBuilder:
 
     def _draw_spread(self) -> dict[str, object] | None:
         """The items by their place among the normals. Input like the normals fills every tenth equally."""
-        if self._verdicts["flagged"] + self._verdicts["passed"] < FEWEST_CASES_FOR_SPREAD or not any(self._spread):
+        if not any(self._spread):
             return None
         shares = np.array(self._spread) / sum(self._spread)
         top = max(1.1 * shares.max(), 2 / SPREAD_BINS)
