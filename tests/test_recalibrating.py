@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 import outlens
 from outlens.cli.app import app
-from outlens.outputs.promise import model_promise
+from outlens.outputs.promise import promise
 from outlens.storage import publishing
 from tests.support.models import normal_images, tiny_model_folder, tiny_presets, write_normals
 
@@ -107,7 +107,7 @@ def test_two_patients_fit_and_no_rate_is_promised(preset, patients, scans, tmp_p
             write_normals(tmp_path, patients=2, slices=20)
         )
     assert detector.model.calibrations["encoder"].held_out_patients == 1
-    said = " ".join(model_promise(detector.model, "encoder"))
-    assert f"rests on only {patients}, too few to promise" in said
+    said = " ".join(promise(detector.model, "encoder"))
+    assert f"calibrated on only {patients}, too few to promise" in said
     assert scans in said
     assert np.isfinite(detector.score(normal_images(2)).p_values).all()

@@ -35,7 +35,7 @@ def command(
         masks=masks, label=label, mpp=mpp, annotations=annotations, include=include, exclude=exclude
     )
     from outlens.fitting.recalibrating import recalibrate
-    from outlens.outputs.promise import model_promise
+    from outlens.outputs.promise import promise
     from outlens.storage import publishing
     from outlens.storage.model_folder import CARD, load_model
 
@@ -52,5 +52,5 @@ def command(
         publishing.update(loaded, folder)
     else:
         publishing.publish(loaded, folder, overwrite=overwrite)
-    say("\n".join(model_promise(loaded, projector or loaded.projector)))
+    say("\n".join(promise(loaded, projector or loaded.projector)))
     say(f"The model is in {folder}: open {folder / CARD}")

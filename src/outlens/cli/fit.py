@@ -73,7 +73,7 @@ def command(
         masks=masks, label=label, mpp=slide_mpp or mpp, annotations=annotations, include=include, exclude=exclude
     )
     from outlens.fitting import run
-    from outlens.outputs.promise import model_promise
+    from outlens.outputs.promise import promise
     from outlens.settings import FitOptions
     from outlens.storage.model_folder import CARD
     from outlens.training import processes
@@ -101,5 +101,5 @@ def command(
     with show_progress() as progress:
         model = run.fit(normal, output, options, progress, overwrite=overwrite, started=started)
     if processes.rank() == 0:
-        say("\n".join(model_promise(model, model.projector)))
+        say("\n".join(promise(model, model.projector)))
         say(f"The model is in {output}: open {output / CARD}")

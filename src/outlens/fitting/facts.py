@@ -77,7 +77,7 @@ def coverage(patient: Indices, scan: Indices, calibrating: Indices) -> str:
     patients = len(np.unique(patient[calibrating]))
     if patients < FEW_PATIENTS:
         return (
-            f"The threshold rests on only {counted(patients, 'patient')}, too few to promise a false-alarm rate: on a "
-            "new patient it can be far higher. Fit on more patients, or run outlens calibrate on others."
+            f"The model is calibrated on only {counted(patients, 'patient')}, too few to promise a false-alarm rate: "
+            "on a new patient it can be far higher. Fit on more patients, or run outlens calibrate on others."
         )
-    return f"The false-alarm rate holds on average over new patients like the {patients:,} that the threshold rests on."
+    return f"The false-alarm rate holds on average over new patients like the {patients:,} it was calibrated on."

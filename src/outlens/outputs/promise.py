@@ -2,15 +2,13 @@
 
 import math
 
-from outlens.calibration.calibration import Calibration
 from outlens.model import Model
 from outlens.projection.base import ProjectorName
 from outlens.wording import percent
 
 
-def promise(calibration: Calibration | None, covers: str = "") -> list[str]:
-    """`covers` is the model's sentence on which patients the rate holds for."""
-    if calibration is None:
+def promise(model: Model, projector: ProjectorName) -> list[str]:
+    if (calibration := model.calibrations.get(projector)) is None:
         return [
             "The projector has no calibration, so cases have scores and a rank but no verdict. "
             "Run outlens calibrate on normal images to get one."
@@ -22,7 +20,7 @@ def promise(calibration: Calibration | None, covers: str = "") -> list[str]:
     ]
     if calibration.item_rate > calibration.rate:
         sentences.append(f"The {asked} asked for needs {needed} of them to calibrate on, spread evenly over patients.")
-    sentences.append(covers)
+    sentences.append(model.info.get("calibration", {}).get(projector, {}).get("covers", ""))
     if calibration.case_rate is None:
         sentences.append("Whole scans or slides are judged by a rule, at no set rate: the normals had too few of them.")
     else:
@@ -35,8 +33,3 @@ def promise(calibration: Calibration | None, covers: str = "") -> list[str]:
         "A rate does not hold for another scanner, protocol or stain, and says nothing of how many faults are found."
     )
     return list(filter(None, sentences))
-
-
-def model_promise(model: Model, projector: ProjectorName) -> list[str]:
-    covers = model.info.get("calibration", {}).get(projector, {}).get("covers", "")
-    return promise(model.calibrations.get(projector), covers.replace("`", ""))

@@ -13,7 +13,7 @@ from outlens.outputs.pages.charts import NormalScores
 from outlens.outputs.pages.facts import json_facts, model_facts
 from outlens.outputs.pages.pictures import as_image, data_uri
 from outlens.outputs.pages.rendering import write_page
-from outlens.outputs.promise import model_promise, promise
+from outlens.outputs.promise import promise
 from outlens.outputs.signals import meaning
 from outlens.training.samples import draw_samples
 
@@ -52,10 +52,10 @@ def write_card(path: Path, model: Model, normals: Pixels | None = None) -> None:
         health=json_facts({_HEALTH.get(key, key): value for key, value in health.items()}),
         signals=[(signal, meaning(signal.name)) for signal in model.fusion.signals],
         calibrations=[
-            (name, calibration, model_promise(model, name), NormalScores.of(calibration.items, calibration.rate))
+            (name, calibration, promise(model, name), NormalScores.of(calibration.items, calibration.rate))
             for name, calibration in model.calibrations.items()
         ],
-        uncalibrated=promise(None),
+        uncalibrated=promise(model, model.projector),
         stages={stage: draw_curves(rows) for stage, rows in model.curves.items()},
         real=normals is not None,
         samples=_encode(samples),

@@ -11,7 +11,7 @@ from outlens.outputs.pages import charts
 from outlens.outputs.pages.facts import model_facts
 from outlens.outputs.pages.pictures import legend_gradient
 from outlens.outputs.pages.rendering import write_page
-from outlens.outputs.promise import model_promise
+from outlens.outputs.promise import promise
 from outlens.outputs.report.entries import Entry
 from outlens.outputs.report.selection import Card, Ranking
 from outlens.outputs.signals import meaning
@@ -73,7 +73,7 @@ class ReportBuilder:
             item_normals=item_normals,
             case_normals=case_normals,
             spread=self._draw_spread() if summary.judged >= FEWEST_CASES_FOR_SPREAD else None,
-            promise=model_promise(self._model, summary.projector),
+            promise=promise(self._model, summary.projector),
             problems=self._model.info.get("health", {}).get("problems", []),
             facts=[*model_facts(self._model), ("Projector", summary.projector)],
             skipped=reasons.total(),

@@ -39,7 +39,10 @@ class Worker:
     def __init__(self, engine: Engine, inbox: Inbox, records: Records, outbox: Outbox | None, output: Path) -> None:
         self._engine, self._inbox, self._records, self._outbox, self._output = engine, inbox, records, outbox, output
         self._model = engine.model.fingerprint[:12]
-        self._promise = [*engine.model.info.get("health", {}).get("problems", ()), *promise(engine.calibration)]
+        self._promise = [
+            *engine.model.info.get("health", {}).get("problems", ()),
+            *promise(engine.model, engine.projector),
+        ]
         self._retries = Retries()
 
     def work(self) -> None:
