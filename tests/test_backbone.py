@@ -44,6 +44,7 @@ def test_the_trunk_is_timms_resnet18_in_colour_and_in_grey():
     trunk = ResNetTrunk().fill(reference.state_dict())
     for images in (torch.randn(2, 3, 40, 40), torch.randn(2, 1, 33, 33)):
         torch.testing.assert_close(trunk(images), reference(images.expand(-1, 3, -1, -1)), rtol=1e-4, atol=1e-3)
+        torch.testing.assert_close(trunk(images, 1), trunk(images)[:1])
 
 
 @pytest.mark.parametrize("architecture", ["convnext_atto", "test_vit"])

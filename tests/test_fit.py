@@ -216,7 +216,7 @@ def test_a_kill_while_the_normals_are_learned_loses_only_the_part_in_hand(normal
             detector.fit(normals, output=tmp_path, progress=stop)
     resumed = detector.fit(normals, output=tmp_path, progress=stop).model
     assert described == [0, 10, 20, 20, 30, 40, 50]
-    assert learned == [SEARCHES[name] for name in ("layout", "detail", "detail", "density")]
+    assert learned == [SEARCHES[name] for name in ("layout", "detail", "detail")]
     assert resumed.fingerprint == detector.fit(normals).model.fingerprint
 
 

@@ -22,7 +22,7 @@ def descriptors_of(count, seed=0):
 
 
 def search(score, descriptors):
-    return score._distances(score._reduce(descriptors))
+    return score.compare(descriptors)
 
 
 def brute_force(queries, bank, count):

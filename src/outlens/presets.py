@@ -74,15 +74,14 @@ def _own(name: str, signals: dict[str, float], *, anatomy: str, maps: tuple[str,
 
 
 _TEN_MINUTES, _SOFT_TISSUE = Budget(seconds=600), (50.0, 350.0)
-_CT = {"layout": 0.41, "detail": 0.17, "density": 0.4, "residual": 0.02}
+_CT = {"layout": 0.52, "detail": 0.18, "strata": 0.28, "residual": 0.02}
 _GREY = {"layout": 0.3, "appearance": 0.1, "texture": 0.1, "detail": 0.15, "density": 0.2}
 _GREY_GUARDS = {"quality": 0.05, "histogram": 0.08, "residual": 0.02}
-_BODY_MAPS = ("detail", "density", "residual")
 _TISSUE_MAPS = ("texture", "colour")
 
 
 def _ct(name: str) -> Preset:
-    settings = _own(name, _CT, anatomy="layout", maps=_BODY_MAPS)
+    settings = _own(name, _CT, anatomy="layout", maps=("detail", "strata", "residual"))
     return Preset(settings=settings, length=_TEN_MINUTES, window=_SOFT_TISSUE, framing="body", size=128)
 
 
@@ -98,7 +97,7 @@ _CONFIG_F_RECIPE = Recipe(precision="fp32", encoder_share=0.05)
 _TABLE = (
     _tissue(
         "pathology",
-        {"texture": 0.83, "colour": 0.07, "quality": 0.05, "histogram": 0.04, "residual": 0.01},
+        {"texture": 0.81, "colour": 0.09, "quality": 0.05, "histogram": 0.04, "residual": 0.01},
     ),
     _ct("liver-ct"),
     _tissue(
@@ -115,7 +114,7 @@ _TABLE = (
         },
     ),
     Preset(
-        settings=_own("general-grey", _GREY | _GREY_GUARDS, anatomy="layout", maps=_BODY_MAPS),
+        settings=_own("general-grey", _GREY | _GREY_GUARDS, anatomy="layout", maps=("detail", "density", "residual")),
         length=_TEN_MINUTES,
         size=128,
     ),

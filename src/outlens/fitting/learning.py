@@ -19,8 +19,8 @@ from outlens.items.base import Pixels
 from outlens.model import Columns, Model, to_images, to_values
 from outlens.progress import Progress
 from outlens.scores.backbone import Backbone
+from outlens.scores.learned.base import Remembered
 from outlens.scores.learned.descriptors import Sight
-from outlens.scores.learned.neighbours import Neighbours
 from outlens.training.budget import Budget
 
 FEWEST_ITEMS, MOST_ITEMS = 200, 8192
@@ -46,7 +46,7 @@ def learn_neighbours(
     model: Model, pixels: Pixels, split: Split, folder: Path, *, budget: Budget | None, seed: int, progress: Progress
 ) -> CrossFitted | None:
     """What is done is kept in `folder`, for a call that repeats this one after a kill."""
-    searches = {name: score for name, score in model.learned.items() if isinstance(score, Neighbours)}
+    searches = {name: score for name, score in model.learned.items() if isinstance(score, Remembered)}
     if not searches:
         return None
     items = _choose(split, _affordable(model, list(searches.values()), budget), seed)
@@ -75,17 +75,17 @@ def learn_neighbours(
 def learn_residuals(model: Model, pixels: Pixels, split: Split) -> None:
     """Learn how far the trained GAN's drawings usually are from normal images, place by place."""
     for score in model.learned.values():
-        if not isinstance(score, Neighbours):
+        if not isinstance(score, Remembered):
             sample = spread_sample(pixels, split.train if len(split.train) else split.held_out, _RESIDUAL_ITEMS)
             batches = np.array_split(sample, -(-len(sample) // model.batch_size))
             score.learn_scale(torch.cat([score.differences(model.compare(batch, "encoder")) for batch in batches]))
 
 
 def _describe(
-    model: Model, searches: Mapping[str, Neighbours], pixels: Pixels, items: Indices, folder: Path, progress: Progress
+    model: Model, searches: Mapping[str, Remembered], pixels: Pixels, items: Indices, folder: Path, progress: Progress
 ) -> dict[str, Tensor]:
     described = {
-        name: torch.empty(len(items), score.side, score.side, len(score.mean), dtype=torch.float16)
+        name: torch.empty(len(items), score.side, score.side, score.length, dtype=torch.float16)
         for name, score in searches.items()
     }
     size, backbone = model.batch_size, cast(Backbone, model.backbone)
@@ -113,17 +113,17 @@ def _keep(file: Path, tensors: Mapping[str, Tensor]) -> None:
         partial.write_bytes(save({name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}))
 
 
-def _recall(file: Path, score: Neighbours, rng: torch.Generator) -> Tensor:
+def _recall(file: Path, score: Remembered, rng: torch.Generator) -> Tensor:
     """Leave `score` and `rng` as `score.learn` did, and return what it returned."""
-    kept, device = {name: tensor.clone() for name, tensor in load_file(file).items()}, score.mean.device
+    kept, device = {name: tensor.clone() for name, tensor in load_file(file).items()}, score.centre.device
     for name in score.state_dict():
         setattr(score, name, kept[name].to(device))
     rng.set_state(kept["rng"])
     return kept["differences"].to(device)
 
 
-def _affordable(model: Model, searches: list[Neighbours], budget: Budget | None) -> int:
-    count = min(MOST_ITEMS, _DESCRIPTOR_BYTES / sum(2 * score.side**2 * len(score.mean) for score in searches))
+def _affordable(model: Model, searches: list[Remembered], budget: Budget | None) -> int:
+    count = min(MOST_ITEMS, _DESCRIPTOR_BYTES / sum(2 * score.side**2 * score.length for score in searches))
     if budget is not None and budget.seconds is not None:
         count = min(count, budget.seconds * _PIXELS_FOR_A_SECOND / model.preprocessing.size**2)
     return max(FEWEST_ITEMS, int(count))

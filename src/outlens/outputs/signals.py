@@ -23,6 +23,7 @@ MEANINGS = {
     "quality": Meaning("Image quality", "its sharpness, noise or tint is unlike the normal images'", uses_gan=False),
     "texture": Meaning("Texture", "much of it has a texture that is rare in the normal images", uses_gan=False),
     "detail": Meaning("Local structure", "one place holds a structure that normal images lack there", uses_gan=False),
+    "strata": Meaning("Layers", "tissue has a density that normal bodies lack at that depth", uses_gan=False),
     "density": Meaning("Local density", "one place has grey levels that normal images lack there", uses_gan=False),
     "histogram": Meaning("Intensities", "its grey levels or colours are unlike the normal images'", uses_gan=False),
     "residual": Meaning("Restoration", "one place differs from its normal version by more than is usual there"),

@@ -64,12 +64,13 @@ class Backbone(nn.Module):
         )
         return self.of_standardised(((images + 1) / 2 - mean) / deviation)
 
-    def of_standardised(self, images: Tensor) -> list[Tensor]:
-        """Of images whose values already have about mean 0 and deviation 1."""
+    def of_standardised(self, images: Tensor, scales: int = 2) -> list[Tensor]:
+        """The first `scales` maps of images whose values already have about mean 0 and deviation 1."""
         if self._side not in (None, images.shape[-1]):
             images = functional.interpolate(images, self._side, mode="bilinear")
-        takes_grey = isinstance(self.network, resnet.ResNetTrunk)
-        return [maps.float() for maps in self.network(images if takes_grey else images.expand(-1, 3, -1, -1))]
+        own = isinstance(self.network, resnet.ResNetTrunk)
+        found = self.network(images, scales) if own else self.network(images.expand(-1, 3, -1, -1))
+        return [maps.float() for maps in found[:scales]]
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
         pairs = zip(self.features(first), self.features(second), strict=True)
@@ -116,4 +117,5 @@ def _timm_network(name: str, size: int, *, pretrained: bool) -> nn.Module:
         return timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=taps, **options)
     except Exception as error:  # timm and the hub's client raise many kinds.
         cause = str(error).strip().partition("\n")[0].rstrip(".")
-        raise UsageError(f"timm cannot make feature maps from the backbone {name!r} ({cause}).") from error
+        advice = " With no network, run `outlens fetch --backbone` beforehand." if pretrained else ""
+        raise UsageError(f"timm cannot make feature maps from the backbone {name!r} ({cause}).{advice}") from error

@@ -40,9 +40,9 @@ class ResNetTrunk(nn.Module):
                 conv.load_state_dict({"weight": weights[f"{name}.weight"] * gain[:, None, None, None], "bias": bias})
         return self
 
-    def forward(self, x: Tensor) -> list[Tensor]:
+    def forward(self, x: Tensor, scales: int = 2) -> list[Tensor]:
         """Maps at strides 4 and 8. One channel stands for three equal ones."""
         weight = self.conv1.weight if x.shape[1] == 3 else self.conv1.weight.sum(1, keepdim=True)
         x = functional.conv2d(x, weight.to(memory_format=torch.channels_last), self.conv1.bias, 2, 3)
         fine = self.layer1(functional.max_pool2d(x.contiguous(memory_format=torch.channels_last), 3, 2, 1).relu_())
-        return [fine, self.layer2(fine)]
+        return [fine, self.layer2(fine)] if scales > 1 else [fine]

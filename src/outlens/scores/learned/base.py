@@ -1,12 +1,15 @@
 """A score that is fitted on normal images: a map of differences, each place scaled by what is normal there."""
 
 from abc import ABC, abstractmethod
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from outlens.scores.backbone import Backbone
 from outlens.scores.base import Comparison, Measure
+from outlens.scores.learned.descriptors import Sight
 
 _SPREAD_FLOOR = 0.3
 """Of the mean spread. It keeps places where normals hardly vary from deciding the score."""
@@ -44,6 +47,33 @@ class LearnedScore(nn.Module, ABC):
             moments = moments.mean((2, 3), keepdim=True).expand_as(moments)
         centre, spread = smooth(moments)[:, 0]
         self.centre, self.spread = centre, spread + _SPREAD_FLOOR * spread.mean() + 1e-6
+
+
+class Remembered(LearnedScore):
+    """One that compares descriptors of the input, each of `length` numbers, with what it kept of the normals'."""
+
+    def __init__(self, side: int, top: float, length: int) -> None:
+        super().__init__(side, top)
+        self.length = length
+
+    @abstractmethod
+    def describe(self, sight: Sight) -> Tensor:
+        """[batch, side, side, length]"""
+
+    @abstractmethod
+    def compare(self, descriptors: Tensor) -> Tensor:
+        """Their differences."""
+
+    @abstractmethod
+    def learn(self, descriptors: Tensor, patient: Tensor, rng: torch.Generator) -> Tensor:
+        """Learn from normal images, and return their differences, each from the other patients alone."""
+
+    def differences(self, comparison: Comparison) -> Tensor:
+        return self.compare(self.describe(comparison.shared(_sight)))
+
+
+def _sight(comparison: Comparison) -> Sight:
+    return Sight(comparison.real, cast(Backbone, comparison.backbone))
 
 
 def smooth(maps: Tensor) -> Tensor:

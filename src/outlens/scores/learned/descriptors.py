@@ -18,21 +18,14 @@ _DARKEST, _FAINTEST = 0.05, 0.06
 
 
 class Sight:
-    """A batch of images in [-1, 1], and the backbone's views of it, each worked out once."""
+    """A batch of images in [-1, 1], and the backbone's view of it, worked out once."""
 
     def __init__(self, images: Tensor, backbone: Backbone) -> None:
-        self.images, self._backbone = images, backbone
+        self.images, self.backbone = images, backbone
 
     @cached_property
     def features(self) -> list[Tensor]:
-        return self._backbone.features(self.images)
-
-    @cached_property
-    def stain_free_features(self) -> list[Tensor]:
-        """Of the optical density in red, which haematoxylin absorbs and eosin hardly, at a standard contrast."""
-        density = ((self.images[:, :1] + 1) / 2 + _DARKEST).log()
-        spread, mean = torch.std_mean(density, (2, 3), keepdim=True)
-        return self._backbone.of_standardised((density - mean) / (spread + _FAINTEST))
+        return self.backbone.features(self.images)
 
 
 def both_scales(features: list[Tensor], side: int) -> Tensor:
@@ -44,7 +37,14 @@ def local_features(sight: Sight, side: int) -> Tensor:
 
 
 def stain_free_features(sight: Sight, side: int) -> Tensor:
-    return both_scales(sight.stain_free_features, side)
+    """The fine features of the optical density in red, which haematoxylin absorbs and eosin hardly.
+
+    The contrast is made standard. Coarser features follow the direction of fibres, and so mark normal stroma.
+    """
+    density = ((sight.images[:, :1] + 1) / 2 + _DARKEST).log()
+    spread, mean = torch.std_mean(density, (2, 3), keepdim=True)
+    (fine,) = sight.backbone.of_standardised((density - mean) / (spread + _FAINTEST), scales=1)
+    return functional.adaptive_avg_pool2d(fine, side)
 
 
 def layout(sight: Sight, side: int) -> Tensor:

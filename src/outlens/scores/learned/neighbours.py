@@ -6,9 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from outlens.scores.backbone import Backbone
-from outlens.scores.base import Comparison
-from outlens.scores.learned.base import LearnedScore, smooth
+from outlens.scores.learned.base import Remembered, smooth
 from outlens.scores.learned.descriptors import Sight
 
 _VECTORS_FOR_AXES = 20_000
@@ -26,7 +24,6 @@ class Search:
             it and its rim. With 1, place does not matter.
         axes: How many principal axes are kept. None keeps the descriptors whole.
         bank: The most normal descriptors that a region keeps.
-        balanced: Give the backbone's two scales the same variance, before the axes are found.
         relative: Divide by the neighbours' distance from the normals' mean. Normals lie sparser further out, so
             fat and glass would otherwise outscore an anomaly amid dense tissue.
         top: The share of the places, from the highest, that make the value.
@@ -40,13 +37,12 @@ class Search:
     axes: int | None = None
     bank: int = 4096
     neighbours: int
-    balanced: bool = False
     relative: bool = False
     top: float = 1.0
     smoothed: bool = False
 
 
-class Neighbours(LearnedScore):
+class Neighbours(Remembered):
     """Each region draws its bank apart from the others, so no image can be put together from a model."""
 
     mean: Tensor
@@ -55,43 +51,34 @@ class Neighbours(LearnedScore):
 
     def __init__(self, search: Search, *, size: int, channels: int, widths: tuple[int, ...], normals: int) -> None:
         side = 1 if search.stride is None else size // search.stride
-        super().__init__(side, search.top)
-        self.search, self._widths = search, list(widths)
-        self._regions = max(count for count in range(1, search.regions + 1) if side % count == 0)
         length = search.length(widths[0], widths[1], channels)
+        super().__init__(side, search.top, length)
+        self.search = search
+        self._regions = max(count for count in range(1, search.regions + 1) if side % count == 0)
         kept = 0 if search.axes is None else min(search.axes, length)
         self.register_buffer("mean", torch.zeros(length))
         self.register_buffer("axes", torch.zeros(length, kept))
         self.register_buffer("bank", torch.zeros(self._regions**2, self._bank_size(normals), kept or length))
 
     def describe(self, sight: Sight) -> Tensor:
-        """[batch, side, side, length]"""
         return self.search.describe(sight, self.side).permute(0, 2, 3, 1)
 
-    def differences(self, comparison: Comparison) -> Tensor:
-        return self._distances(self._reduce(self.describe(comparison.shared(_sight))))
+    def compare(self, descriptors: Tensor) -> Tensor:
+        return self._distances(self._reduce(descriptors))
 
     def learn(self, descriptors: Tensor, patient: Tensor, rng: torch.Generator) -> Tensor:
-        """Learn from normal images, and return their differences, each from the other patients alone."""
         device = self.mean.device
         vectors = descriptors.flatten(0, 2)
         sample = vectors[torch.randperm(len(vectors), generator=rng)[:_VECTORS_FOR_AXES]].to(device, torch.float32)
         self.mean = sample.mean(0)
         if self.search.axes is not None:
-            gain = self._gain(sample)
-            self.axes = gain[:, None] * _principal_axes((sample - self.mean) * gain, self.axes.shape[1])
+            self.axes = _principal_axes(sample - self.mean, self.axes.shape[1])
         reduced = torch.cat([self._reduce(part.to(device, torch.float32)) for part in descriptors.split(64)])
         owners = self._fill_bank(reduced, patient.to(device), rng)
         parts = zip(reduced.split(64), patient.to(device).split(64), strict=True)
         differences = torch.cat([self._distances(part, owners, whose) for part, whose in parts])
         self.learn_scale(differences, by_place=self._regions > 1)
         return differences
-
-    def _gain(self, sample: Tensor) -> Tensor:
-        if not self.search.balanced:
-            return torch.ones_like(self.mean)
-        scales = sample.var(0).split(self._widths)
-        return torch.cat([(variances.sum() + 1e-12).rsqrt().expand_as(variances) for variances in scales])
 
     def _bank_size(self, normals: int) -> int:
         return min(self.search.bank, normals * (self.side // self._regions) ** 2)
@@ -147,9 +134,3 @@ class Neighbours(LearnedScore):
 
 def _principal_axes(centred: Tensor, count: int) -> Tensor:
     return torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -count:].contiguous()
-
-
-def _sight(comparison: Comparison) -> Sight:
-    if not isinstance(comparison.backbone, Backbone):
-        raise TypeError("a search for neighbours needs the model's backbone")
-    return Sight(comparison.real, comparison.backbone)

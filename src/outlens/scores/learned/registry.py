@@ -1,6 +1,6 @@
 """The learned scores by name. A new search is a descriptor and an entry in `SEARCHES`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from outlens.errors import UsageError
 from outlens.items.preprocessing import Preprocessing
@@ -9,8 +9,9 @@ from outlens.scores.learned import descriptors
 from outlens.scores.learned.base import LearnedScore
 from outlens.scores.learned.neighbours import Neighbours, Search
 from outlens.scores.learned.residual import Residual
+from outlens.scores.learned.strata import Strata
 
-RESIDUAL = "residual"
+_OF_A_SIZE: dict[str, Callable[[int], LearnedScore]] = {"residual": Residual, "strata": Strata}
 
 
 def _both_widths(fine: int, coarse: int, channels: int) -> int:
@@ -28,11 +29,10 @@ SEARCHES = {
     "makeup": Search(describe=descriptors.local_features, length=_both_widths, bank=8192, neighbours=5, relative=True),
     "texture": Search(
         describe=descriptors.stain_free_features,
-        length=_both_widths,
+        length=lambda fine, coarse, channels: fine,
         stride=16,
-        axes=32,
-        neighbours=16,
-        balanced=True,
+        axes=48,
+        neighbours=12,
         relative=True,
     ),
     "spot": Search(describe=descriptors.local_features, length=_both_widths, stride=16, axes=64, neighbours=3, top=0.0),
@@ -83,8 +83,8 @@ def build_learned(
     size, channels = preprocessing.size, preprocessing.channels
     scores: dict[str, LearnedScore] = {}
     for name in names:
-        if name == RESIDUAL:
-            scores[name] = Residual(size)
+        if name in _OF_A_SIZE:
+            scores[name] = _OF_A_SIZE[name](size)
         elif name in SEARCHES:
             if backbone is None:
                 raise UsageError(f"The score {name} needs a backbone, which the settings do not name.")
