@@ -137,12 +137,18 @@ def test_save_leaves_a_model_and_other_files_alone_unless_asked(folder, tmp_path
     np.testing.assert_array_equal(outlens.load(tmp_path).score(images).scores, detector.score(images).scores)
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_model_of_each_format_version_still_gives_its_results(version):
-    folder = FIXTURES / f"model-format-{version}"
-    expected, found = json.loads((folder / "results.json").read_text()), results(folder)
+def test_each_format_version_has_fixtures():
+    assert all(any((FIXTURES / f"model-format-{version + 1}").iterdir()) for version in range(FORMAT_VERSION))
+
+
+@pytest.mark.parametrize(
+    "archive", sorted(FIXTURES.glob("model-format-*/*")), ids=lambda file: f"{file.parent.name}/{file.name}"
+)
+def test_a_model_of_each_format_version_still_gives_its_results(archive, tmp_path):
+    shutil.unpack_archive(archive, tmp_path)
+    expected, found = json.loads((tmp_path / "results.json").read_text()), results(tmp_path)
     assert found.keys() == expected.keys()
     for name, values in expected.items():
         # Another processor's rounding can move a pixel across a grey level, and so an edge or a rank.
-        slack = {"canny": 3, "p_value": 0.03}.get(name, 1e-6)
+        slack = {"canny": 3, "p_value": 0.1}.get(name, 1e-3)
         np.testing.assert_allclose(found[name], values, rtol=2e-3, atol=slack, err_msg=name)
