@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from outlens.evaluation.auroc import BOOTSTRAP_DRAWS, auroc, auroc_interval
 from outlens.evaluation.figures import COLOURS
-from outlens.evaluation.reproduce.experiments import PAPER_PSNR, paper_auroc
+from outlens.evaluation.reproduce.experiments import PAPER_PSNR, PATHOLOGY, paper_auroc
 from outlens.files import write_json
 from outlens.items.base import Pixels
 from outlens.projection.descent import CPU_GROUP
@@ -144,6 +144,10 @@ def write_report(
         "Against images seen": by_images,
         "Against projector steps": by_steps,
         f"PSNR of the first {min(sample, CPU_GROUP) // 2} normal images": first_few,
+        f"The paper's scores, at {longest.images_seen / 1000:g} kimg and {longest.steps} steps": [
+            {"score": label, "AUROC": _area(longest.arrays[name]), "the paper": paper_auroc("s2-anogan", name, "")}
+            for name, label in PATHOLOGY.scores.items()
+        ],
         f"Readings, at {longest.images_seen / 1000:g} kimg and {longest.steps} steps": list(_readings(longest)),
         "Patch scale, with one generator": [
             {"scale": f"{result.scale}{'' if result.as_trained else ' (not as trained)'}"} | _curve_row(result)

@@ -27,6 +27,7 @@ from study_readings import Projected, write_report
 from outlens.cli.console import guarded, note, say, show_progress
 from outlens.errors import UsageError
 from outlens.evaluation.reproduce.dataset import NORMAL, open_test_images, tissue_fraction
+from outlens.evaluation.reproduce.experiments import PATHOLOGY
 from outlens.files import atomic, write_json
 from outlens.gans.base import GanConfig
 from outlens.gans.registry import training_stages
@@ -42,7 +43,10 @@ from outlens.projection.settings import ProjectorSettings
 from outlens.readers.cases import Case
 from outlens.readers.discover import discover
 from outlens.readers.images import ImageCase, read_image
+from outlens.scores.base import Comparison
 from outlens.scores.lpips import Lpips
+from outlens.scores.registry import build_scores
+from outlens.scores.settings import ScoreSettings
 from outlens.training.budget import Budget
 from outlens.training.loop import train as run_training
 from outlens.training.recipe import Recipe
@@ -171,6 +175,7 @@ class Projections:
         gan, lpips = StyleGan2(snapshot.config).to(self.device).eval(), pretrained_lpips(self.device)
         gan.load_state_dict(load_file(snapshot.weights))
         projector = build_projector("paper", gan.requires_grad_(False), ProjectorSettings(steps=steps), lpips)
+        scores = build_scores(PATHOLOGY.scores, ScoreSettings())
         for done, (path, group) in enumerate(missing):
             progress(f"{snapshot.images:,} images seen, {steps} steps, {scale}", done, len(missing))
             real = torch.from_numpy(group).to(self.device) / 127.5 - 1
@@ -181,8 +186,9 @@ class Projections:
                 "stored": gan.synthesize(found.latents),
                 "norm": found.latents.norm(dim=1),
                 "offset": (found.latents - gan.latent_mean).norm(dim=1),
-                "lpips": lpips(found.images, real),
             }
+            comparison = Comparison(real=real, fake=found.images, latents=found.latents, gan=gan, lpips=lpips)
+            arrays |= {name: score(comparison).values for name, score in scores.items()}
             with atomic(path) as partial:
                 np.savez(partial, allow_pickle=False, **{name: array.cpu().numpy() for name, array in arrays.items()})
 
