@@ -8,12 +8,12 @@ from PIL import Image
 from outlens.errors import UsageError
 from outlens.items import cache, journal
 from outlens.items.base import CutOptions
-from outlens.items.cache import ItemStore
+from outlens.items.cache import ItemStore, unusable
 from outlens.items.fingerprint import Fingerprint
 from outlens.items.preprocessing import Preprocessing
 from outlens.readers.discover import discover
 from tests.support.slides import tissue, write_slide
-from tests.support.volumes import phantom, write_nifti
+from tests.support.volumes import found, phantom, write_nifti, write_series
 
 MODEL = Preprocessing(size=16, channels=1, mpp=2.0)
 
@@ -140,3 +140,10 @@ def test_the_fingerprint_ignores_place_and_names_what_changed(normals, tmp_path)
     (moved / "loose.png").rename(moved / "new.png")
     assert fingerprint(moved).changes(before) == "new was added; loose was removed; a/1 was changed"
     assert fingerprint(np.zeros((8, 8))).digest != fingerprint(np.eye(8)).digest
+
+
+def test_inspect_is_advised_only_where_it_would_find_the_fault(tmp_path):
+    write_series(tmp_path / "liver", phantom(2))
+    (tmp_path / "empty.png").touch()
+    advised = {case.name: "outlens inspect" in str(unusable(case, "No.")) for case in found(tmp_path).cases}
+    assert advised == {"empty": True, "liver": False}

@@ -2,11 +2,12 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 from outlens.cli.app import app
-from tests.support.volumes import phantom, write_series
+from tests.support.volumes import phantom, write_nifti, write_series
 
 
 def run(*arguments):
@@ -46,3 +47,24 @@ def test_torch_is_not_loaded(tmp_path):
     program = "import sys; sys.modules['torch'] = None; from outlens.cli import main; main()"
     result = subprocess.run([sys.executable, "-c", program, "inspect", tmp_path], capture_output=True, text=True)
     assert result.returncode == 0 and "Cases: 1." in result.stdout
+
+
+def test_each_scan_is_shown_with_its_mask_or_why_it_has_none(tmp_path):
+    labels = np.zeros((4, 64, 64), np.uint8)
+    labels[1:3, 20:30, 20:30], labels[0, 40:50, 40:50] = 1, 2
+    write_nifti(tmp_path / "masks" / "case1.nii.gz", labels)
+    write_series(tmp_path / "case1", phantom(4))
+    write_series(tmp_path / "case2", phantom(4, seed=1))
+    result = run(tmp_path, "--masks", tmp_path / "masks", "--label", 1)
+    assert result.exit_code == 1
+    assert "mask case1.nii.gz on 2 of 4 slices" in result.stdout and "case2: No mask" in result.stdout
+    assert "choose with --label from 1, 2" in run(tmp_path, "--masks", tmp_path / "masks").stdout
+    assert run(tmp_path, "--masks", tmp_path / "absent").exit_code == 2
+
+
+def test_series_that_share_a_folder_are_told_apart_in_errors(tmp_path):
+    for phase in "ab":
+        write_series(tmp_path / "liver", phantom(3), name=phase + "{}.dcm")
+    (tmp_path / "masks").mkdir()
+    shown = run(tmp_path / "liver", "--masks", tmp_path / "masks").stdout
+    assert "(case liver-1): There is no" in shown and "(case liver-2): There is no" in shown

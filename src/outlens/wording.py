@@ -1,4 +1,4 @@
-"""Numbers as people read them, on the console and in pages."""
+"""Numbers and names as people read them, on the console and in pages."""
 
 
 def counted(count: int, noun: str) -> str:
@@ -20,3 +20,8 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:,.0f} {unit}"
     return f"{max(seconds, 2):.0f} seconds"
+
+
+def which_case(path: str, name: str) -> str:
+    """A case's path, and its name if the path does not tell it, as where one folder holds several series."""
+    return path if name.rpartition("/")[2] in path else f"{path} (case {name})"

@@ -20,6 +20,7 @@ from outlens.items.journal import Journal
 from outlens.items.preprocessing import Preprocessing
 from outlens.progress import Progress, silent
 from outlens.readers.cases import BrokenCase, Case
+from outlens.wording import which_case
 
 MAX_TILES = 2000
 """The default for the most tiles that one slide gives to a training set."""
@@ -104,7 +105,12 @@ class ItemStore:
 
 def unusable(case: Case, cause: object) -> UsageError:
     """A fit stops at a case that it cannot read, since a model of the rest is not what was asked for."""
-    return UsageError(f"Cannot learn from {case.path}: {cause}")
+    message = f"Cannot learn from {which_case(case.path, case.name)}: {cause}"
+    try:
+        case.describe()
+    except CaseError:
+        message += " Mend or remove it: `outlens inspect` lists all such files."
+    return UsageError(message)
 
 
 def sample(indices: NDArray[np.int64], most: int, seed: Sequence[int]) -> NDArray[np.int64]:

@@ -22,6 +22,7 @@ from outlens.scoring.options import ScoreOptions
 from outlens.scoring.path import score_cases
 from outlens.scoring.result import Result
 from outlens.scoring.writing import MAPS, OUTPUTS, score_into
+from outlens.wording import which_case
 
 log = logging.getLogger("outlens")
 
@@ -109,6 +110,6 @@ def _begin(model: Model, found: Discovery, options: ScoreOptions) -> Summary:
 def log_error(result: CaseResult, errors: int) -> None:
     """`errors` counts the run's so far, this one included."""
     if result.status == "error" and errors <= _ERRORS_LOGGED:
-        log.warning("%s: %s", result.path, result.message)
+        log.warning("%s: %s", which_case(result.path, result.case), result.message)
     elif result.status == "error" and errors == _ERRORS_LOGGED + 1:
         log.warning("More cases could not be judged: each has its cause in the results.")

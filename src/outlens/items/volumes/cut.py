@@ -14,7 +14,6 @@ from outlens.items.volumes.layout import Layout
 from outlens.items.volumes.values import check_kind, read_levels
 from outlens.readers.geometry import check_size
 from outlens.readers.masks.matching import find_organ
-from outlens.readers.masks.organ import Organ
 from outlens.readers.volume import VolumeCase
 
 
@@ -37,7 +36,7 @@ class VolumeCut(Cut):
         self._in_mask: NDArray[np.bool_] | None = None
         if options.masks is not None:
             organ, notes = find_organ(case, options.masks, options.label)
-            self._in_mask = self._holding(organ)
+            self._in_mask = organ.held_by(case.grid, layout.order[0])
             self.notes += notes
 
     def __len__(self) -> int:
@@ -66,15 +65,3 @@ class VolumeCut(Cut):
         if index not in self._frames:
             self._cut(index)
         return self._frames[index]
-
-    def _holding(self, organ: Organ) -> NDArray[np.bool_]:
-        """Which indices along the stored axis of the slices hold some of the organ."""
-        grid, axis = self._case.grid, self._layout.order[0]
-        holding = np.zeros(grid.shape[axis], bool)
-        for index in range(grid.shape[0]):
-            inside = organ.on_plane(grid, index)
-            if axis == 0:
-                holding[index] = inside.any()
-            else:
-                holding |= inside.any(axis=2 - axis)
-        return holding

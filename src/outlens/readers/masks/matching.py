@@ -187,7 +187,7 @@ def _organ(mask: Mask, case: VolumeCase, label: str | None) -> Organ:
     organ = mask.organ(label, case.grid)
     if not _overlap(organ.grid, case.grid):
         raise CaseError(f"The mask {mask.name} lies wholly outside the scan, so it is not this scan's.")
-    return organ
+    return replace(organ, source=mask.name)
 
 
 def _overlap(first: Grid, second: Grid) -> bool:

@@ -19,11 +19,27 @@ Inside = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Organ:
-    """The planes of `grid` that hold some of the organ, by index. Each stands for a slab `thickness` deep."""
+    """The planes of `grid` that hold some of the organ, by index. Each stands for a slab `thickness` deep.
+
+    Attributes:
+        source: The name of the mask that it was chosen from.
+    """
 
     grid: Grid
     planes: Mapping[int, Inside]
     thickness: float
+    source: str = ""
+
+    def held_by(self, target: Grid, axis: int = 0) -> Inside:
+        """Which indices along one of the target's axes hold some of the organ."""
+        holding = np.zeros(target.shape[axis], bool)
+        for index in range(target.shape[0]):
+            inside = self.on_plane(target, index)
+            if axis == 0:
+                holding[index] = inside.any()
+            else:
+                holding |= inside.any(axis=2 - axis)
+        return holding
 
     def on_plane(self, target: Grid, index: int) -> Inside:
         """Which pixels of one of the target's planes have their centre in the organ."""
