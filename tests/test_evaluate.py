@@ -160,3 +160,17 @@ def test_a_score_that_beats_the_baselines_needs_no_remark():
 
     assert baseline_finding([row("score", 0.9), row("edges", 0.8)]) == []
     assert "edges, which uses none, reaches 0.80" in baseline_finding([row("score", 0.8), row("edges", 0.8)])[0]
+
+
+def test_python_takes_a_model_folder_and_refuses_sets_without_names(data):
+    assert evaluate(tiny_model_folder(), normal=data / "normal", anomalous={"odd": data / "inverted"}).rows
+    with pytest.raises(UsageError, match="anomalous must be a mapping"):
+        evaluate(tiny_model(), normal=data / "normal", anomalous=str(data / "inverted"))
+
+
+def test_cases_of_one_slice_are_not_tabled_twice(tmp_path):
+    normal, odd = (write_nifti(tmp_path / f"{seed}.nii", phantom(1, seed=seed)) for seed in range(2))
+    model = tiny_model()
+    model.preprocessing = replace(model.preprocessing, mpp=None)
+    evaluation = evaluate(model, normal=normal, anomalous={"odd": odd})
+    assert evaluation.rows and not evaluation.case_rows

@@ -5,6 +5,7 @@ import pickle
 import shutil
 import struct
 import zlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,8 +15,10 @@ from outlens.items.images import ImageCanvas
 from outlens.scoring.journal import Journal
 from outlens.scoring.options import ScoreOptions
 from outlens.scoring.run import score
+from tests.support.models import normal_images, tiny_model
 from tests.support.scoring import DarknessModel, outputs, read_table, write_greys
 from tests.support.slides import tissue, write_slide
+from tests.support.volumes import phantom, slice_datasets, write_series
 
 NO_REPORT = ScoreOptions(report=False)
 
@@ -183,3 +186,22 @@ def test_an_anonymous_journal_holds_no_name(tmp_path):
     kept = [file.read_bytes() for file in (tmp_path / "out").rglob("*") if file.is_file()]
     assert sum(b"case-00000" in content for content in kept) == 2
     assert not any(b"Doe" in content for content in kept)
+
+
+def test_a_radiograph_has_the_same_map_as_dicom_and_as_an_array(tmp_path):
+    picture = normal_images(1)[0][:, 4:]
+    tags = {"Modality": "DX", "BitsStored": 12, "HighBit": 11, "PixelRepresentation": 0}
+    tags |= dict.fromkeys(["ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "RescaleIntercept"])
+    write_series(tmp_path, np.rint(picture[None] / 255 * 4095), **tags)
+    model = tiny_model()
+    model.preprocessing = replace(model.preprocessing, mpp=None, window=None)
+    result = score(model, [tmp_path, picture], options=ScoreOptions(maps=True))
+    assert {case.kind for case in result.cases} == {"volume", "image"}
+    assert result.map(0).shape == picture.shape
+    np.testing.assert_allclose(result.map(0), result.map(1), atol=result.map(1).max() / 100)
+
+
+def test_input_of_another_type_is_named_as_it_was_given():
+    for given in (slice_datasets(phantom(1)), slice_datasets(phantom(1))[0]):
+        with pytest.raises(UsageError, match="NumPy arrays, not Dataset"):
+            score(tiny_model(), given)

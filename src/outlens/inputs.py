@@ -22,7 +22,9 @@ def listed(inputs: Inputs) -> list[Input]:
     entries = list(inputs) if isinstance(inputs, Iterable) and not isinstance(inputs, Input | bytes) else [inputs]
     for entry in entries:
         if not isinstance(entry, Input):
-            raise UsageError(f"Input must be paths or NumPy arrays, not {type(entry).__name__}.")
+            # A DICOM data set is iterable too, and its elements mean nothing to the caller.
+            wrong = entry if isinstance(inputs, Sequence | Iterator) else inputs
+            raise UsageError(f"Input must be paths or NumPy arrays, not {type(wrong).__name__}.")
     return entries
 
 

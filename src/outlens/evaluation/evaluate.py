@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from outlens.detector import Detector
-from outlens.errors import UsageError
+from outlens.detector import Detector, load
+from outlens.errors import UsageError, check
 from outlens.evaluation.figures import save_histograms, save_roc
 from outlens.evaluation.metrics import Sample, SetCounts, baseline_finding, compare
 from outlens.evaluation.outcomes import writing
@@ -32,7 +32,7 @@ _SET_NAME = re.compile(r'[^\x00-\x1f./\\:*?"<>|][^\x00-\x1f/\\:*?"<>|]{0,59}')
 
 
 def evaluate(
-    model: Model | Detector,
+    model: Model | Detector | str | Path,
     *,
     normal: Inputs | None = None,
     anomalous: Mapping[str, Inputs] | None = None,
@@ -48,11 +48,15 @@ def evaluate(
     """Score the sets, and compare each anomalous one with the normal one, beside baselines that use no GAN.
 
     Args:
+        model: A fitted one, or its folder.
         inputs: Cases without a label, for `outcomes`.
         outcomes: A table of downstream quality, matched to the cases of every set.
         cut: Masks, annotations and the slides' resolution.
         output: Where to write `metrics.json`, the figures and each set's tables.
     """
+    check("anomalous", anomalous, isinstance(anomalous, Mapping | None), "a mapping such as {'lung': 'test/lung'}")
+    if isinstance(model, str | Path):
+        model = load(model)
     if isinstance(model, Detector):
         model = model.model
     projector = projector or model.projector

@@ -23,7 +23,7 @@ class ScoredCase:
     """`score` is None where the case could not be judged.
 
     Attributes:
-        whole: Whether it is a scan or a slide.
+        whole: Whether it is a scan or a slide of several items.
         identified: Whether `patient` is more than a loose image standing for itself.
         items: The score, each component and each baseline of the items that count toward its verdict.
         item_flags: Those items' flags, where there is a calibration.

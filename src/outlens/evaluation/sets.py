@@ -91,7 +91,7 @@ def _measure(model: Model, case: Case, result: CaseResult, simple: _Simple) -> _
     flags = [item.flagged for item in items]
     scored = replace(
         unjudged,
-        whole=case.kind != "image",
+        whole=len(result.items) > 1,
         identified=case.identified,
         score=result.score,
         p_value=result.p_value,

@@ -66,10 +66,14 @@ class ImageCanvas(Canvas):
         self._map = item_map
 
     def save(self, stem: Path, flagged: NDArray[np.bool_], scores: NDArray[np.float64]) -> tuple[Path, ...]:
-        path = stem.with_name(stem.name + ".npy")
-        with atomic(path, durable=False) as partial:
-            np.save(partial, np.ascontiguousarray(self._orientation.stored(self._frame.restore(self._map))))
-        return (path,)
+        return (save_array(stem, self._orientation.stored(self._frame.restore(self._map))),)
+
+
+def save_array(stem: Path, values: NDArray) -> Path:
+    path = stem.with_name(stem.name + ".npy")
+    with atomic(path, durable=False) as partial:
+        np.save(partial, np.ascontiguousarray(values))
+    return path
 
 
 def exact_eight_bits(values: NDArray) -> NDArray[np.uint8] | None:

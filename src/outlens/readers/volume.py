@@ -41,6 +41,12 @@ class VolumeCase(Case):
         return self.type_range == (0, 255)
 
     @property
+    def is_picture(self) -> bool:
+        """Whether it is one DICOM image and no slice of a scan, as a radiograph is."""
+        flat = self.modality in RADIOGRAPHS or not self.grid.placed
+        return self.modality is not None and self.grid.shape[0] == 1 and flat
+
+    @property
     def full_range(self) -> tuple[float, float] | None:
         """`type_range` where it runs from black to white: in 8 bits, and in a radiograph that states its depth."""
         if self.type_range is None:

@@ -69,13 +69,15 @@ class Result:
         raise UsageError(f"There is no case named {which!r}.")
 
     def map(self, which: int | str = 0) -> NDArray[np.float32]:
-        """A case's anomaly map: [height, width] for an image or a slide, and as nibabel reads it for a volume."""
+        """A case's map: [height, width] for an image, a radiograph or a slide; as nibabel reads it for a scan."""
         case = self.case(which)
         if self.maps_folder is None:
             raise UsageError("No maps were kept: score with maps=True.")
-        for file in (self.maps_folder / name for name in case.map_files):
+        files = [self.maps_folder / name for name in case.map_files]
+        for file in files:
             if file.suffix == ".npy":
                 return np.load(file)
+        for file in files:
             if file.name.endswith(".nii.gz"):
                 return require("nibabel", extra="volumes").load(file).get_fdata(dtype=np.float32)
         raise UsageError(f"{case.case} has no map: {case.message}")

@@ -10,6 +10,7 @@ from outlens.errors import require
 from outlens.files import atomic, write_json
 from outlens.items.base import Canvas, Maps
 from outlens.items.framing import Frame, resize
+from outlens.items.images import save_array
 from outlens.items.volumes.layout import Layout
 from outlens.readers.geometry import LPS_TO_RAS
 from outlens.readers.nifti import NiftiCase
@@ -45,6 +46,9 @@ class VolumeCanvas(Canvas):
         files = [stem.with_name(f"{stem.name}.nii.gz")]
         with atomic(files[0]) as partial:
             self._write(stored, step, partial)
+        if self._case.is_picture:
+            # NIfTI's axes are columns and rows, which would lie transposed over the picture's array.
+            files.append(save_array(stem, stored[0] * np.float32(step)))
         if not grid.even:
             files.append(stem.with_name(f"{stem.name}.slices.json"))
             write_json(files[1], {"origins_lps_mm": grid.origins})
