@@ -28,6 +28,7 @@ def test_cases_are_ranked_whatever_order_they_come_in(tmp_path):
     cases = [case("b", 0), case("a", 0), case("odd", 2.5), case("long scan", [0, 2.6], kind="volume")]
     for order in (cases, cases[::-1]):
         assert card_names(write_report(tmp_path / "r.html", order)) == ["odd", "long scan", "a", "b"]
+    assert "region gets. Keys" in read(tmp_path / "r.html")
     assert f"cannot fall below {CALIBRATION.cases.p_values(np.array(np.inf)):.2g}," in read(tmp_path / "r.html")
 
 
@@ -145,3 +146,8 @@ def test_an_unhealthy_model_is_named_before_its_verdicts(tmp_path, monkeypatch):
     monkeypatch.setitem(MODEL.info, "health", {"problems": ["The GAN is undertrained."]})
     text = read(write_report(tmp_path / "r.html", [case("usual", 0)]))
     assert text.index("The GAN is undertrained.") < text.index("within the range")
+
+
+def test_a_tile_larger_than_its_slide_is_marked_on_the_slide():
+    (tile,) = case("tiny", [1], kind="slide").items
+    assert exhibits.Overview("", "", (30, 400)).centre(tile) == (50, 12.5)

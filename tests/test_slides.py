@@ -241,6 +241,10 @@ def test_annotations_include_and_exclude(tmp_path):
         corners(exclude=("Tumour",))
     with pytest.raises(CaseError, match="leave no tissue"):
         corners(include=("Pen",), exclude=("Tumor",))
+    whole = len(cut(path))
+    assert (
+        cut(path, annotations=notes).notes[-1] == f"Left out by the annotations: {whole - 2} of {whole} tissue tiles."
+    )
     (notes / "slide.1.xml").rename(notes / "other.xml")
     assert len(corners(exclude=("Pen",))) == 16
     with pytest.raises(CaseError, match="named after the slide"):

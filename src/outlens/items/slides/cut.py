@@ -113,7 +113,10 @@ class SlideCut(Cut):
         if glass := self._tissue.mask.size - len(corners):
             self.notes += (f"Taken for glass and not judged: {glass:,} of {self._tissue.mask.size:,} tiles.",)
         if selection is not None:
-            corners = corners[selection.keeps(corners, self.side)]
+            kept = selection.keeps(corners, self.side)
+            if not kept.all():
+                self.notes += (f"Left out by the annotations: {(~kept).sum():,} of {len(kept):,} tissue tiles.",)
+            corners = corners[kept]
             if not len(corners):
                 raise CaseError("The annotations leave no tissue on the slide to judge.")
         return corners

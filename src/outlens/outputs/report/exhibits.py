@@ -99,9 +99,9 @@ class Overview:
         return cls(data_uri(image), data_uri(flags), (thumbnail.shape[1] * span, thumbnail.shape[0] * span))
 
     def centre(self, item: ItemResult) -> tuple[float, float]:
-        """In percent of the width and height."""
-        x, y, side = item.place
-        return round(100 * (x + side / 2) / self.extent[0], 2), round(100 * (y + side / 2) / self.extent[1], 2)
+        """In percent of the width and height. A tile can be larger than its slide."""
+        (x, y, side), (width, height) = item.place, self.extent
+        return round(50 * (x + min(x + side, width)) / width, 2), round(50 * (y + min(y + side, height)) / height, 2)
 
 
 @dataclass(frozen=True)
