@@ -1,5 +1,6 @@
 import errno
 import json
+from dataclasses import asdict
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -74,7 +75,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, unbroken, steps):
 
 def test_the_history_is_json_and_its_grids_exist(unbroken):
     folder, gan, _, history = unbroken
-    assert History(**json.loads(json.dumps(history.to_json(), allow_nan=False))) == history
+    assert History(**json.loads(json.dumps(asdict(history), allow_nan=False))) == history
     assert history.images == {"GAN": 40, "encoder": 12}
     assert {Image.open(folder / name).size for name in history.samples} == {(64, 64)}
     assert not gan.training

@@ -44,6 +44,14 @@ def test_a_fade_begins_and_ends_without_a_jump(steady, fading):
     torch.testing.assert_close(outputs(steady), outputs(fading), atol=1e-4, rtol=1e-4)
 
 
+def test_a_fade_works_in_bf16_when_enlarging_is_in_fp32_as_on_cuda(monkeypatch):
+    interpolate = torch.nn.functional.interpolate
+    monkeypatch.setattr(torch.nn.functional, "interpolate", lambda x, **options: interpolate(x.float(), **options))
+    generator, z = build_gan(TINY).generator, torch.randn(2, 4, generator=torch.Generator().manual_seed(0))
+    with torch.autocast("cpu", torch.bfloat16):
+        assert generator(z, 0.5).dtype == torch.bfloat16
+
+
 def test_adam_starts_afresh_with_each_phase():
     (stage,) = training_stages(build_gan(TINY), RECIPE)
     steps = []

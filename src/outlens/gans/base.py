@@ -7,6 +7,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from outlens.errors import check
+
+LARGEST_RESOLUTION = 1024
+
 
 @dataclass(frozen=True, kw_only=True)
 class GanConfig:
@@ -23,6 +27,22 @@ class GanConfig:
 
     def width(self, side: int) -> int:
         return max(1, min(self.channel_base // side, self.max_channels))
+
+    @property
+    def sides(self) -> list[int]:
+        """4, 8, …, resolution"""
+        return [2**k for k in range(2, self.resolution.bit_length())]
+
+    def check_doubling(self, *, smallest: int) -> None:
+        """Refuse a shape that a family which doubles its side from 4×4 cannot have."""
+        sound = self.resolution.bit_count() == 1 and smallest <= self.resolution <= LARGEST_RESOLUTION
+        check("The GAN's resolution", self.resolution, sound, f"a power of 2 from {smallest} to {LARGEST_RESOLUTION}")
+        self.check_positive("channels", "channel_base", "max_channels", "latent_dim")
+
+    def check_positive(self, *names: str) -> None:
+        for name in names:
+            value = getattr(self, name)
+            check(f"The GAN's {name}", value, value is None or value > 0, "above 0")
 
 
 class Gan(nn.Module, ABC):

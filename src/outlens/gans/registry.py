@@ -21,7 +21,7 @@ from outlens.training.stage import Stage
 
 @dataclass(frozen=True)
 class Family:
-    """`stages` is called as `stages(gan, recipe, lpips=..., backbone=...)`. `ignores` names fields of `GanConfig`."""
+    """`stages` is called as `stages(gan, recipe, lpips=...)`. `ignores` names fields of `GanConfig`."""
 
     build: Callable[[GanConfig], Gan]
     stages: Callable[..., list[Stage]]
@@ -52,8 +52,6 @@ def fields_in_use(config: GanConfig) -> dict[str, object]:
     return {name: value for name, value in asdict(config).items() if name not in _family(config.family).ignores}
 
 
-def training_stages(
-    gan: Gan, recipe: Recipe, *, lpips: nn.Module | None = None, backbone: nn.Module | None = None
-) -> list[Stage]:
+def training_stages(gan: Gan, recipe: Recipe, *, lpips: nn.Module | None = None) -> list[Stage]:
     """What to train, in order. Load any starting weights into `gan` first."""
-    return _family(gan.config.family).stages(gan, recipe, lpips=lpips, backbone=backbone)
+    return _family(gan.config.family).stages(gan, recipe, lpips=lpips)

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from outlens.gans.resampling import resize
 from outlens.projection.lpips_gradient import CpuLpips
 from outlens.scores.lpips import ALL_TAPS, Lpips
 
@@ -39,4 +39,4 @@ class Objective:
 
 
 def _reduce(images: Tensor) -> Tensor:
-    return F.adaptive_avg_pool2d(images, LARGEST_SIDE) if images.shape[2] > LARGEST_SIDE else images
+    return resize(images, min(images.shape[-1], LARGEST_SIDE))

@@ -57,7 +57,7 @@ class RunState:
         record = {
             "identity": self.identity,
             "place": asdict(self.place),
-            "history": self.history.to_json(),
+            "history": asdict(self.history),
             "groups": groups,
         }
         content = save({name: t.detach().contiguous() for name, t in tensors.items()}, {"run": json.dumps(record)})

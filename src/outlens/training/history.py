@@ -2,9 +2,8 @@
 
 import math
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
 
 
 @dataclass(kw_only=True)
@@ -25,10 +24,6 @@ class History:
     samples: list[str] = field(default_factory=list)
     ratings: list[dict[str, float]] = field(default_factory=list)
     chosen_images: int | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        """`History(**content)` reads it back."""
-        return asdict(self)
 
     def add_row(self, stage: str, steps: list[dict[str, float]]) -> None:
         """Add the means of some steps' finite numbers to a stage's curve."""

@@ -215,6 +215,6 @@ def _passes(before: float, after: float, marks: int) -> bool:
 
 def _diverged(stage: Stage, place: Place) -> DivergenceError:
     return DivergenceError(
-        f"Training the {stage.name} diverged after {place.images} images: start again with a lower learning rate, "
-        "a larger gamma or fp32 precision."
+        f"Training the {stage.name} diverged after {place.images:,} images: fit again with another --seed, and "
+        "--overwrite."
     )

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import torch
 
 from outlens.gans.base import GanConfig
-from outlens.gans.stylegan2.generator import block_sides
 from outlens.gans.stylegan2.reconstruction import PIXELS_ONLY
 from outlens.projection.objective import LARGEST_SIDE
 from outlens.training import processes
@@ -141,7 +140,7 @@ def seconds_for_kimg_of(cost: float, recipe: Recipe, device: torch.device) -> fl
 def _cost_of_a_pass(config: GanConfig) -> int:
     """Multiply-adds for one image. The generator and the discriminator mirror each other, so one count serves both."""
     cost = 0
-    for side in block_sides(config.resolution):
+    for side in config.sides:
         width, narrower = config.width(side), config.width(side // 2)
         cost += side**2 * width * (9 * width + 9 * narrower // 4 + 2 * _COST_OF_AN_ACTIVATION)
     return cost

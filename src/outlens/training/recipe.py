@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
-from outlens.errors import UsageError
+from outlens.errors import check
 
 Precision = Literal["auto", "fp32", "bf16"]
 Augmentation = Literal["off", "bilinear", "sym6"]
@@ -70,8 +70,7 @@ class Recipe:
             self._require(name, getattr(self, name) in choices, f"one of {', '.join(choices)}")
 
     def _require(self, name: str, holds: bool, what: str) -> None:
-        if not holds:
-            raise UsageError(f"The training setting {name} must be {what}, not {getattr(self, name)!r}.")
+        check(f"The training setting {name}", getattr(self, name), holds, what)
 
     def r1_weight(self, resolution: int) -> float:
         return 0.0002 * resolution**2 / self.batch if self.gamma is None else self.gamma

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from outlens.training.recipe import Recipe
+
 
 @dataclass(frozen=True)
 class Position:
@@ -28,12 +30,13 @@ class Stage(nn.Module, ABC):
 
     name: str
     share: float
+    recipe: Recipe
     portion: tuple[float, float] = (0.0, 1.0)
     optimizers: dict[str, Optimizer]
 
-    @abstractmethod
     def batch_size(self, position: Position) -> int:
         """How many real images the next step takes, over all processes."""
+        return self.recipe.batch
 
     @abstractmethod
     def step(self, real: Tensor, position: Position) -> dict[str, Tensor]:

@@ -13,12 +13,12 @@ from torch import Tensor, nn
 from outlens.gans.base import GanConfig
 from outlens.gans.gaussian import GaussianGan
 from outlens.gans.layers import ACTIVATION_GAIN, SLOPE, EqualisedConv, EqualisedLinear, append_batch_std, pixel_norm
-from outlens.gans.stylegan2.generator import block_sides
 from outlens.hardware import channels_last
 
 
 def _enlarge(x: Tensor) -> Tensor:
-    return F.interpolate(x, scale_factor=2, mode="nearest")
+    # CUDA's autocast enlarges in fp32, and `lerp` refuses to blend that with bf16.
+    return F.interpolate(x, scale_factor=2, mode="nearest").to(x.dtype)
 
 
 def fade_images(images: Tensor, depth: float) -> Tensor:
@@ -64,7 +64,7 @@ class DownBlock(nn.Module):
 class Generator(nn.Module):
     def __init__(self, config: GanConfig) -> None:
         super().__init__()
-        width, sides = config.width, block_sides(config.resolution)
+        width, sides = config.width, config.sides
         self.blocks = nn.ModuleList([FirstBlock(config), *(UpBlock(width(s // 2), width(s)) for s in sides[1:])])
         self.to_image = nn.ModuleList(EqualisedConv(width(side), config.channels, 1) for side in sides)
 
@@ -81,7 +81,7 @@ class Trunk(nn.Module):
 
     def __init__(self, config: GanConfig) -> None:
         super().__init__()
-        width, sides = config.width, block_sides(config.resolution)
+        width, sides = config.width, config.sides
         self.from_image = nn.ModuleList(EqualisedConv(config.channels, width(s), 1, activate=True) for s in sides)
         self.blocks = nn.ModuleList(DownBlock(width(side), width(side // 2)) for side in sides[1:])
 

@@ -108,7 +108,5 @@ class GrowingStage(Stage):
             kept.lerp_(current, 1 - decay)
 
 
-def pggan_stages(
-    gan: PgAnoGan, recipe: Recipe, *, lpips: nn.Module | None = None, backbone: nn.Module | None = None
-) -> list[Stage]:
+def pggan_stages(gan: PgAnoGan, recipe: Recipe, *, lpips: nn.Module | None = None) -> list[Stage]:
     return [GrowingStage(gan, recipe)]

@@ -20,9 +20,7 @@ _PRIOR_MEMORY = 0.98
 _WARM_UP_STEPS = 20
 
 
-def restorer_stages(
-    gan: Restorer, recipe: Recipe, *, lpips: nn.Module | None = None, backbone: nn.Module | None = None
-) -> list[Stage]:
+def restorer_stages(gan: Restorer, recipe: Recipe, *, lpips: nn.Module | None = None) -> list[Stage]:
     return [RestorerStage(gan, recipe)]
 
 

@@ -77,9 +77,6 @@ class AdversarialStage(Stage):
         if recipe.compile:
             self._synthesize, self._discriminate = torch.compile(self._synthesize), torch.compile(self._discriminate)
 
-    def batch_size(self, position: Position) -> int:
-        return self.recipe.batch
-
     def step(self, real: Tensor, position: Position) -> dict[str, Tensor]:
         recipe = self.recipe
         real = mirror(real) if recipe.mirror else real

@@ -6,7 +6,6 @@ from torch import Tensor, nn
 
 from outlens.gans.base import GanConfig
 from outlens.gans.layers import EqualisedConv, EqualisedLinear, append_batch_std
-from outlens.gans.stylegan2.generator import block_sides
 from outlens.hardware import channels_last, full_precision
 
 
@@ -44,7 +43,7 @@ class LastBlock(nn.Module):
 class Discriminator(nn.Module):
     def __init__(self, config: GanConfig) -> None:
         super().__init__()
-        for side in reversed(block_sides(config.resolution)[1:]):
+        for side in reversed(config.sides[1:]):
             self.add_module(f"b{side}", DownBlock(side, config))
         self.b4 = LastBlock(config)
 

@@ -4,7 +4,6 @@ from torch import Tensor, nn
 
 from outlens.gans.base import GanConfig
 from outlens.gans.layers import EqualisedConv, EqualisedLinear
-from outlens.gans.stylegan2.generator import block_sides
 from outlens.hardware import channels_last, full_precision
 
 
@@ -14,7 +13,7 @@ class Encoder(nn.Module):
     def __init__(self, config: GanConfig) -> None:
         super().__init__()
         layers, inputs = [], config.channels
-        for side in reversed(block_sides(config.resolution)[:-1]):
+        for side in reversed(config.sides[:-1]):
             width = config.width(side)
             layers.append(EqualisedConv(inputs, width, 3, activate=True, down=True))
             if side <= 16:

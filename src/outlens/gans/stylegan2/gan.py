@@ -6,13 +6,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from outlens.errors import UsageError
 from outlens.gans.base import Gan, GanConfig
 from outlens.gans.stylegan2.discriminator import Discriminator
 from outlens.gans.stylegan2.encoder import Encoder
 from outlens.gans.stylegan2.generator import Generator
 
-RESOLUTIONS = (16, 32, 64, 128, 256, 512, 1024)
+SMALLEST_RESOLUTION = 16
 _LATENT_SAMPLES = 10_000
 
 
@@ -20,11 +19,8 @@ class StyleGan2(Gan):
     """Tensors under `generator` (the average) and `discriminator` are named as in the official PyTorch files."""
 
     def __init__(self, config: GanConfig) -> None:
-        if config.resolution not in RESOLUTIONS:
-            raise UsageError(f"StyleGAN2's resolution must be a power of 2 from 16 to 1024, not {config.resolution}.")
-        for name in ("channels", "channel_base", "max_channels", "latent_dim", "mapping_layers", "conv_clamp"):
-            if (value := getattr(config, name)) is not None and not value > 0:
-                raise UsageError(f"StyleGAN2's {name} must be above 0, not {value}.")
+        config.check_doubling(smallest=SMALLEST_RESOLUTION)
+        config.check_positive("mapping_layers", "conv_clamp")
         super().__init__(config, config.latent_dim)
         self.generator = Generator(config)
         self.discriminator = Discriminator(config)

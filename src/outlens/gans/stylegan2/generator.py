@@ -15,11 +15,6 @@ from outlens.hardware import channels_last, full_precision
 MAPPING_LR_MULTIPLIER = 0.01
 
 
-def block_sides(resolution: int) -> list[int]:
-    """4, 8, …, resolution"""
-    return [2**k for k in range(2, resolution.bit_length())]
-
-
 class Mapping(nn.Module):
     w_avg: Tensor
 
@@ -121,7 +116,7 @@ class UpBlock(nn.Module):
 class Synthesis(nn.Module):
     def __init__(self, config: GanConfig) -> None:
         super().__init__()
-        later = block_sides(config.resolution)[1:]
+        later = config.sides[1:]
         self.b4 = FirstBlock(config)
         for side in later:
             self.add_module(f"b{side}", UpBlock(side, config))

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from outlens.gans.resampling import resize
 from outlens.gans.stylegan2.gan import StyleGan2
+from outlens.projection.objective import LARGEST_SIDE
 from outlens.training.augmentation import mirror
 from outlens.training.descent import Descent, adam
 from outlens.training.recipe import Recipe
@@ -15,7 +16,6 @@ from outlens.training.stage import Position, Stage
 _PAIRS_ONLY = 0.3
 _LPIPS_FROM = 0.6
 _LPIPS_WEIGHT = 0.8
-_LPIPS_SIDE = 256
 _LPIPS_PART = 4
 _PAIR_WEIGHT = 0.1
 _WARM_UP_STEPS = 10
@@ -39,9 +39,6 @@ class InversionStage(Stage):
         encoder = gan.encoder.requires_grad_(True)
         self.optimizers = {"encoder": adam(encoder.parameters(), lr=recipe.encoder_lr, betas=(0.9, 0.99))}
         self._descend = Descent(self.optimizers["encoder"], recipe)
-
-    def batch_size(self, position: Position) -> int:
-        return self.recipe.batch
 
     def step(self, real: Tensor, position: Position) -> dict[str, Tensor]:
         if position.step == 0:
@@ -67,7 +64,7 @@ class InversionStage(Stage):
         loss = numbers["pixel error"] + _PAIR_WEIGHT * numbers["latent error"]
         (lpips,) = self._frozen
         if perceptual and lpips is not None:
-            count, side = math.ceil(len(real) / _LPIPS_PART), min(real.shape[-1], _LPIPS_SIDE)
+            count, side = math.ceil(len(real) / _LPIPS_PART), min(real.shape[-1], LARGEST_SIDE)
             numbers["LPIPS"] = lpips.to(real.device)(resize(fake[:count], side), resize(real[:count], side)).mean()
             loss = loss + _LPIPS_WEIGHT * numbers["LPIPS"]
         return {"loss": loss, **numbers}

@@ -47,9 +47,6 @@ class ReconstructionStage(Stage):
         }
         self._descend = {name: Descent(optimizer, recipe) for name, optimizer in self.optimizers.items()}
 
-    def batch_size(self, position: Position) -> int:
-        return self.recipe.batch
-
     def step(self, real: Tensor, position: Position) -> dict[str, Tensor]:
         if position.step == 0:
             self.gan.measure_latents()

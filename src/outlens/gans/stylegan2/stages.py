@@ -10,9 +10,7 @@ from outlens.training.recipe import Recipe
 from outlens.training.stage import Stage
 
 
-def stylegan2_stages(
-    gan: StyleGan2, recipe: Recipe, *, lpips: nn.Module | None = None, backbone: nn.Module | None = None
-) -> list[Stage]:
+def stylegan2_stages(gan: StyleGan2, recipe: Recipe, *, lpips: nn.Module | None = None) -> list[Stage]:
     """The GAN and then its encoder. A stage with no share of the budget is left out."""
     stages: list[Stage] = []
     if recipe.encoder_share < 1:

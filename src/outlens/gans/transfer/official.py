@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from outlens.errors import UsageError
-from outlens.gans.base import GanConfig
-from outlens.gans.stylegan2.gan import RESOLUTIONS
+from outlens.gans.base import LARGEST_RESOLUTION, GanConfig
+from outlens.gans.stylegan2.gan import SMALLEST_RESOLUTION
+from outlens.gans.stylegan2.generator import MAPPING_LR_MULTIPLIER
 from outlens.gans.transfer.inert import Call, PickleError, entries, read_inert
 from outlens.gans.transfer.tensors import PARAMETER, STORAGE, TENSOR, read_tensor
 
@@ -27,7 +28,6 @@ _ALLOWED = {
     *("dnnlib.util.EasyDict", "collections.OrderedDict", "builtins.set", "numpy.dtype", "numpy.ndarray"),
     *(f"numpy.{core}.{name}" for core in ("core", "_core") for name in _NUMPY),
 }
-_MAPPING_LR = 0.01
 _TAPS = torch.tensor([1.0, 3.0, 3.0, 1.0], device="cpu") / 8
 
 Modules = dict[str, dict[Any, Any]]
@@ -122,7 +122,7 @@ def _weights(modules: Modules, file_bytes: int) -> dict[str, Tensor]:
             if values > file_bytes:
                 raise PickleError("its tensors are larger than the file")
             if module.startswith("mapping.fc"):
-                tensor *= _number(state.get("bias_gain"), "mapping learning rate") / _MAPPING_LR
+                tensor *= _number(state.get("bias_gain"), "mapping learning rate") / MAPPING_LR_MULTIPLIER
             if not tensor.isfinite().all():
                 raise PickleError(f"{name} holds values that are not finite")
             if key != "resample_filter":
@@ -151,7 +151,7 @@ def _config(generator: Modules, weights: dict[str, Tensor]) -> GanConfig:
     sides = [2**level for level in range(2, 16) if f"synthesis.b{2**level}" in generator]
     widths = {side: length(f"synthesis.b{side}.conv1.weight") for side in sides}
     channels = length("synthesis.b4.torgb.weight")
-    if channels not in (1, 3) or sides[-1] not in RESOLUTIONS:
+    if channels not in (1, 3) or not SMALLEST_RESOLUTION <= sides[-1] <= LARGEST_RESOLUTION:
         raise PickleError(f"it draws {channels} channels at {sides[-1]} pixels, not 1 or 3 at 16 to 1024")
     clamp = generator.get("synthesis.b4.conv1", {}).get("conv_clamp")
     return GanConfig(

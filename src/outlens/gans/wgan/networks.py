@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from outlens.gans.base import GanConfig
 from outlens.gans.gaussian import GaussianGan
-from outlens.gans.stylegan2.generator import block_sides
 from outlens.hardware import channels_last
 
 Norm = Callable[[int], nn.Module]
@@ -66,7 +65,7 @@ class Generator(nn.Module):
         width, last = config.width, config.width(config.resolution)
         self.dense = _dense(config.latent_dim, width(4) * 16)
         self.blocks = nn.Sequential(
-            *(UpBlock(width(side // 2), width(side)) for side in block_sides(config.resolution)[1:]),
+            *(UpBlock(width(side // 2), width(side)) for side in config.sides[1:]),
             *(nn.BatchNorm2d(last), nn.ReLU(), _conv(last, config.channels, 3, after_relu=True), nn.Tanh()),
         )
 
@@ -79,7 +78,7 @@ class Descender(nn.Module):
 
     def __init__(self, config: GanConfig, outputs: int, norm: Norm) -> None:
         super().__init__()
-        width, sides = config.width, block_sides(config.resolution)[:0:-1]
+        width, sides = config.width, config.sides[:0:-1]
         self.blocks = nn.Sequential(
             _conv(config.channels, width(config.resolution), 3, after_relu=False),
             *(DownBlock(width(side), width(side // 2), norm) for side in sides),

@@ -46,9 +46,6 @@ class WassersteinStage(Stage):
         }
         self._descend = {name: Descent(optimizer, recipe) for name, optimizer in self.optimizers.items()}
 
-    def batch_size(self, position: Position) -> int:
-        return self.recipe.batch
-
     def step(self, real: Tensor, position: Position) -> dict[str, Tensor]:
         real = mirror(real) if self.recipe.mirror else real
         with _only_training(self.gan, self.gan.generator):
@@ -83,9 +80,6 @@ class IzifStage(Stage):
         self.optimizers = {"encoder": torch.optim.RMSprop(gan.encoder.parameters(), lr=recipe.encoder_lr, alpha=0.9)}
         self._descend = Descent(self.optimizers["encoder"], recipe)
 
-    def batch_size(self, position: Position) -> int:
-        return self.recipe.batch
-
     def step(self, real: Tensor, position: Position) -> dict[str, Tensor]:
         with _only_training(self.gan, self.gan.encoder):
             numbers = self._descend(self._loss, mirror(real) if self.recipe.mirror else real)
@@ -110,8 +104,6 @@ def _share_statistics(network: nn.Module) -> None:
                 buffer.copy_(processes.mean(buffer))
 
 
-def wgan_stages(
-    gan: FAnoGan, recipe: Recipe, *, lpips: nn.Module | None = None, backbone: nn.Module | None = None
-) -> list[Stage]:
+def wgan_stages(gan: FAnoGan, recipe: Recipe, *, lpips: nn.Module | None = None) -> list[Stage]:
     """A stage with no share of the budget is left out."""
     return [stage for stage in (WassersteinStage(gan, recipe), IzifStage(gan, recipe)) if stage.share > 0]
