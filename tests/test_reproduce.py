@@ -78,6 +78,11 @@ def test_pathology_fills_every_cell_from_the_scores_that_it_writes(tmp_path):
     ]
     assert "does no better than edge count" in result.output
     assert "28.7" in result.output
+    assert {"How its s2-AnoGAN departs:", "  - The projector takes 4 steps, not 1,000."} <= set(
+        result.output.split("\n")
+    )
+    (problem, *_) = stylegan["problems"]
+    assert f"  - s2-AnoGAN: {problem}" in result.output
     assert "&lt;i&gt;x" in (out / "summary.html").read_text()
     assert "already holds" in CliRunner().invoke(app, call).output
 

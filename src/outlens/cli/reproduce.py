@@ -45,7 +45,7 @@ def command(
     if no_train and start_from is None:
         raise UsageError("--no-train tests the generator of --start-from, which was not given.")
     from outlens.evaluation.reproduce.run import ReproduceOptions, reproduce
-    from outlens.evaluation.reproduce.tables import LEGEND, findings, make_tables
+    from outlens.evaluation.reproduce.tables import LEGEND, departures, findings, make_tables
     from outlens.settings import FitOptions
     from outlens.training import budget as budgets
 
@@ -61,14 +61,13 @@ def command(
     options = ReproduceOptions(fit=fit, steps=steps, sample=sample, notes=tuple(note or ()))
     with show_progress() as progress:
         metrics = reproduce(paper.value, data, output, options, progress, overwrite=overwrite, started=start_time())
+    say(f"{LEGEND}\n")
     for table in make_tables(metrics):
         show_table(table.columns, table.rows, title=table.title)
-    for line in (LEGEND, *findings(metrics), "", "How this run departs from the paper:"):
-        say(line)
-    for line in metrics["departures"]:
-        say(f"  {line}")
-    for preset, facts in metrics["methods"].items():
-        say(f"  {preset}: {' '.join(facts['departures']) or 'In nothing else.'}")
-    say(f"\nTables and figures: {output / 'summary.html'}")
+    lists = {"Notes": list(findings(metrics))} | departures(metrics)
+    for title, lines in lists.items():
+        if lines:
+            say("\n  - ".join([f"{title}:", *lines]) + "\n")
+    say(f"Tables and figures: {output / 'summary.html'}")
     if metrics["errors"]:
         raise typer.Exit(1)

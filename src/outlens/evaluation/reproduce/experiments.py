@@ -20,6 +20,7 @@ class Experiment:
     Attributes:
         methods: In the order in which they run. The StyleGAN2 is last, as its projector can use any time left over.
         scores: The column of each row of the paper's table, and that row's name. The first is the paper's choice.
+        glossary: What those names mean.
         size: The resolution that every method keeps under any budget, so that they can be compared.
     """
 
@@ -27,6 +28,7 @@ class Experiment:
     title: str
     methods: tuple[Method, ...]
     scores: dict[str, str]
+    glossary: str
     data: str
     size: int | None = None
 
@@ -52,6 +54,12 @@ PATHOLOGY = Experiment(
         "res": "A_res",
         "origin": "A_0",
     },
+    glossary=(
+        "A_Canny is the number of edge pixels that the reconstruction loses. LPIPS, A_D, A_MSE and A_res are its "
+        "distance from the input: in VGG16's features, in the discriminator's, in pixels, and in pixels scaled to "
+        "[0, 1]. A_0 is the latent's nearness to the origin. A_f-AnoGAN is A_MSE + A_D, and A_pg-AnoGAN is "
+        "0.05·A_res + 0.95·A_0."
+    ),
     data="64×64 grey patches of CAMELYON17 lymph nodes: 87,521 to train on, and 9,729 each of healthy and tumour",
     size=64,
 )
@@ -60,6 +68,10 @@ CT = Experiment(
     title="StyleGAN2-based Out-of-Distribution Detection for Medical Imaging",
     methods=(Method(preset="stylegan2-ct", name="StyleGAN2", fit_share=0.55, score_share=0.45),),
     scores={"wd": "WD", "mse": "MSE", "ssim": "1 − SSIM", SIMILARITY: "SSIM, not negated"},
+    glossary=(
+        "Each score compares a slice with its reconstruction. WD is the Wasserstein distance between their grey levels "
+        "and MSE their squared error, both inside the body. SSIM is their structural similarity."
+    ),
     data="153,945 liver slices of 456 patients at 512×512 in window 50/350, and real needles and ascites",
 )
 EXPERIMENTS = {experiment.name: experiment for experiment in (PATHOLOGY, CT)}

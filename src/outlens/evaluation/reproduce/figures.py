@@ -84,12 +84,14 @@ def _save_grid(path: Path, grid: Grid) -> None:
     from matplotlib.figure import Figure
 
     across = max(map(len, grid.values()))
-    figure = Figure(figsize=(1.6 * across + 0.3, 1.75 * len(grid)), layout="constrained")
-    for row, (name, pictures) in zip(figure.subplots(len(grid), across, squeeze=False), grid.items(), strict=True):
+    figure = Figure(figsize=(1.6 * across + 0.3, 1.95 * len(grid)), layout="constrained")
+    # The gap between rows keeps each title with the picture below it.
+    rows = figure.subplots(len(grid), across, squeeze=False, gridspec_kw={"hspace": 0.12})
+    for row, (name, pictures) in zip(rows, grid.items(), strict=True):
         row[0].set_ylabel(name, fontsize=9)
         for axes, (title, pixels) in zip(row, pictures, strict=True):
             axes.imshow(pixels.transpose(1, 2, 0), cmap="gray", vmin=0, vmax=255)
-            axes.set_title(title, fontsize=9, parse_math=False)
+            axes.set_title(title, fontsize=9, pad=3, parse_math=False)
             axes.set(xticks=[], yticks=[])
     with atomic(path) as partial:
         figure.savefig(partial, dpi=110)

@@ -16,7 +16,7 @@ from outlens.evaluation.reproduce.dataset import NORMAL, LabelledImage, tissue_f
 from outlens.evaluation.reproduce.experiments import SIMILARITY
 from outlens.files import atomic
 from outlens.items.base import Pixels
-from outlens.model import Model
+from outlens.model import Model, to_images
 from outlens.progress import Progress
 from outlens.results import Values
 from outlens.scores.pixels import psnr
@@ -75,7 +75,7 @@ def _measure_chunk(
         for name, value in (*values.items(), ("tissue", tissue_fraction(images[row].case))):
             columns[name][row] = value
         inputs[row], reconstructions[row] = result.pictures[0].pixels, result.pictures[0].reconstruction
-    real, fake = (torch.from_numpy(pixels) / 127.5 - 1 for pixels in (inputs, reconstructions))
+    real, fake = (to_images(pixels, torch.device("cpu")) for pixels in (inputs, reconstructions))
     return {
         **columns,
         # An exact copy would make the mean infinite. No other 8-bit image of up to 1024 pixels comes near 120 dB.

@@ -10,7 +10,7 @@ from outlens.wording import counted
 Metrics = Mapping[str, Any]
 
 FEW_IMAGES = 15
-LEGEND = "Each cell: our AUROC [95% interval] · the paper's."
+LEGEND = "Each cell: our figure [95% interval] · the paper's."
 _SSIM = (
     "The paper appears to use SSIM without negating it, as five of its six figures are below 0.5. Its figures for "
     "1 − SSIM are one minus those that it prints."
@@ -37,13 +37,17 @@ def make_tables(metrics: Metrics) -> list[Table]:
         }
         source = "" if name.endswith(DENSE_SUFFIX) else " (the paper's Tables 1 and 2)"
         tables.append(_table(f"AUROC on {name}{source}", experiment, columns))
-    psnr = [
-        "{mean:.1f} ({sd:.1f}) [{low:.1f}, {high:.1f}]".format(**metrics["methods"][method.preset]["psnr"])
-        + " · {} ({})".format(*PAPER_PSNR[method.preset])
-        for method in experiment.methods
-    ]
-    names = [method.name for method in experiment.methods]
-    return [*tables, Table("Reconstruction of normal images", ["", *names], [["PSNR, mean (sd)", *psnr]])]
+    return [*tables, _psnr_table(experiment, metrics)]
+
+
+def _psnr_table(experiment: Experiment, metrics: Metrics) -> Table:
+    columns, means, deviations = ["PSNR in dB"], ["Mean"], ["Standard deviation"]
+    for method in experiment.methods:
+        ours, (mean, deviation) = metrics["methods"][method.preset]["psnr"], PAPER_PSNR[method.preset]
+        columns.append(method.name)
+        means.append(f"{ours['mean']:.1f} [{ours['low']:.1f}, {ours['high']:.1f}] · {mean}")
+        deviations.append(f"{ours['sd']:.1f} · {deviation}")
+    return Table("Reconstruction of normal images", columns, [means, deviations])
 
 
 def _table(title: str, experiment: Experiment, columns: Mapping[str, Sequence[Row]]) -> Table:
@@ -69,6 +73,12 @@ def _short(area: float) -> str:
 def findings(metrics: Metrics) -> Iterator[str]:
     """What a reader of the tables should not miss."""
     experiment, rows = EXPERIMENTS[metrics["experiment"]], [Row(**row) for row in metrics["rows"]]
+    for method in experiment.methods:
+        yield from (f"{method.name}: {problem}" for problem in metrics["methods"][method.preset]["problems"])
+    if len({sum(facts["test_sample"].values()) for facts in metrics["methods"].values()}) > 1:
+        yield "The methods were tested on samples of different sizes, so the baselines differ from column to column."
+    if any(row.low == row.high for row in rows):
+        yield "An interval of no width comes from sets that do not overlap, or that tie throughout: it is no certainty."
     if min(min(row.normal, row.anomalous) for row in rows) < FEW_IMAGES:
         yield f"Where a set has fewer than {FEW_IMAGES} images, the intervals understate the doubt."
     method, (score, label) = experiment.methods[-1], next(iter(experiment.scores.items()))
@@ -78,7 +88,7 @@ def findings(metrics: Metrics) -> Iterator[str]:
         if round(rival.auroc, 2) >= round(ours.auroc, 2):
             yield (
                 f"On {ours.set}, {method.name}'s {label} ({_short(ours.auroc)}) does no better than "
-                f"{BASELINES[rival.score].replace(' (no GAN)', '').lower()}, with no GAN ({_short(rival.auroc)})."
+                f"{BASELINES[rival.score].replace(' (no GAN)', '').lower()} without a GAN ({_short(rival.auroc)})."
             )
     if experiment is CT:
         yield _SSIM
@@ -86,3 +96,11 @@ def findings(metrics: Metrics) -> Iterator[str]:
         path, cause = next(iter(metrics["errors"].items()))
         yield f"Left out: {counted(len(metrics['errors']), 'image')} that could not be judged, first {path}: {cause}"
     yield from metrics["notes"]
+
+
+def departures(metrics: Metrics) -> dict[str, list[str]]:
+    """Those of the whole run and then each method's, under their headings."""
+    lists = {"How this run departs from the paper": metrics["departures"]}
+    for method in EXPERIMENTS[metrics["experiment"]].methods:
+        lists[f"How its {method.name} departs"] = metrics["methods"][method.preset]["departures"] or ["In nothing."]
+    return lists

@@ -15,7 +15,7 @@ from outlens.evaluation.reproduce.experiments import CT, Experiment, paper_set
 from outlens.evaluation.reproduce.figures import CAPTIONS, save_figures
 from outlens.evaluation.reproduce.measuring import Measured
 from outlens.evaluation.reproduce.rows import DENSE_SUFFIX, auroc_rows
-from outlens.evaluation.reproduce.tables import findings, make_tables
+from outlens.evaluation.reproduce.tables import departures, findings, make_tables
 from outlens.files import write_json
 from outlens.outputs.pages.rendering import write_page
 from outlens.outputs.tables import write_table
@@ -56,6 +56,7 @@ def write_results(
         metrics=metrics,
         tables=make_tables(metrics),
         findings=list(findings(metrics)),
+        departures=departures(metrics),
         figures={title: base64.b64encode((folder / name).read_bytes()).decode() for name, title in CAPTIONS.items()},
     )
     write_json(folder / "metrics.json", metrics)
@@ -84,7 +85,7 @@ def _departures(experiment: Experiment, images: Sequence[LabelledImage], *, dens
         yield "No table is given for patches that are mostly tissue: the sample has none, or they are not in colour."
     few = [name for name in names if len({image.patient for image in images if image.set == name} - {None}) < 2]
     if few:
-        yield f"Intervals resample images, not patients, in {', '.join(few)}: fewer than two patients are known there."
+        yield f"Intervals resample images, not patients, in the sets with under two known patients: {', '.join(few)}."
 
 
 def _write_scores(path: Path, results: Mapping[str, Measured]) -> None:
