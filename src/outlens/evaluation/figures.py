@@ -51,7 +51,7 @@ def save_roc(path: Path, curves: Mapping[str, Mapping[str, tuple[ArrayLike, Arra
             for (label, scores), (colour, dashes) in zip(labelled.items(), _pens(), strict=False):
                 axes.plot(*roc_curve(*scores), color=colour, linestyle=dashes, label=f"{label}  {auroc(*scores):.2f}")
             axes.set(title=title, xlabel="False-positive rate", ylabel="True-positive rate")
-            axes.legend(loc="lower right", title="AUROC")
+            axes.legend(loc="lower right", title="AUROC", frameon=True, framealpha=0.85, edgecolor="none")
 
 
 def save_histograms(path: Path, scores: Mapping[str, Mapping[str, ArrayLike]]) -> None:
@@ -60,7 +60,8 @@ def save_histograms(path: Path, scores: Mapping[str, Mapping[str, ArrayLike]]) -
         for axes, (title, labelled) in zip(all_axes, scores.items(), strict=True):
             sets = {label: np.asarray(values, float) for label, values in labelled.items()}
             ends = [np.quantile(values, [0.005, 0.995], method="nearest") for values in sets.values()]
-            edges = np.histogram_bin_edges(np.concatenate(ends), 40)
+            bins = int(np.clip(2 * np.sqrt(min(map(len, sets.values()))), 8, 40))
+            edges = np.histogram_bin_edges(np.concatenate(ends), bins)
             for (label, values), (colour, _) in zip(sets.items(), _pens(), strict=False):
                 shares = np.histogram(values.clip(edges[0], edges[-1]), edges)[0] / len(values)
                 axes.stairs(shares, edges, color=colour, fill=True, alpha=0.2)
