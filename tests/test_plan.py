@@ -88,3 +88,11 @@ def test_the_restorers_time_grows_with_its_pixels(size, took, monkeypatch):
 def test_an_option_that_the_preset_cannot_take_is_named(name, options, named):
     with pytest.raises(UsageError, match=named):
         plan(name, **options)
+
+
+def test_fast_changes_the_recipe_on_a_gpu_alone_and_is_a_departure():
+    options = FitOptions(fast=True, micro_batch=2)
+    cpu, gpu = (make_plan(PRESETS["s2-anogan"], options, IMAGES, torch.device(name), None) for name in ("cpu", "cuda"))
+    assert cpu.settings.recipe == replace(PRESETS["s2-anogan"].settings.recipe, micro_batch=2)
+    assert gpu.settings.recipe == replace(cpu.settings.recipe, precision="auto", compile=True)
+    assert "The precision is auto, not fp32." in gpu.departures

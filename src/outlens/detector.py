@@ -50,6 +50,8 @@ class Detector:
         inception: str | Path | None = None,
         keep_images: bool = False,
         device: str = "auto",
+        fast: bool = False,
+        micro_batch: int | None = None,
     ) -> None:
         if preset is not None:
             find_preset(preset)
@@ -70,6 +72,8 @@ class Detector:
             inception=_path(inception),
             keep_images=keep_images,
             device=device,
+            fast=fast,
+            micro_batch=_plain("micro_batch", micro_batch, int | None, "a whole number"),
         )
         self._model: Model | None = None
 

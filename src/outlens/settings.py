@@ -91,6 +91,8 @@ class FitOptions:
         experiment: For a paper's experiment: its own loss however short the run, and no calibration or model card.
         inception: The standard Inception weights, with which snapshots are chosen by FID.
         keep_images: Whether the model card may show normal images.
+        fast: On a GPU, train in bf16 and compiled, though a paper did not.
+        micro_batch: The most images that one process trains on at once. The batch stays as it is.
         cut: Masks and annotations, which choose the slices and tiles to learn from.
     """
 
@@ -109,6 +111,8 @@ class FitOptions:
     inception: Path | None = None
     keep_images: bool = False
     device: str = "auto"
+    fast: bool = False
+    micro_batch: int | None = None
     cut: CutOptions = field(default_factory=CutOptions)
 
     def __post_init__(self) -> None:
@@ -121,6 +125,8 @@ class FitOptions:
             check("--mpp", self.mpp, 0 < self.mpp < math.inf, "above 0")
         if self.size is not None:
             check("--size", self.size, MIN_SIZE <= self.size <= MAX_SIZE, f"from {MIN_SIZE} to {MAX_SIZE}")
+        if self.micro_batch is not None:
+            check("--micro-batch", self.micro_batch, self.micro_batch >= 1, "at least 1")
         if self.projector is not None:
             check_projector(self.projector)
         if self.calibrate_only and self.start_from is None:

@@ -16,7 +16,7 @@ class Drift:
     def message(self) -> str:
         return (
             f"{self.flagged} of {self.judged} cases were flagged ({self.flagged / self.judged:.0%}), significantly "
-            f"more than the {self.rate:.1%} expected of normal ones. If they are normal, the input has drifted from "
+            f"more than the false-alarm rate of {self.rate:.1%}. If they are normal, the input has drifted from "
             "what the model was calibrated on: look for a common cause, or run `outlens calibrate` on your own normals."
         )
 

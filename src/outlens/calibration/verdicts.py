@@ -16,6 +16,8 @@ from outlens.results import Values
 EMPTY_MASK = "empty mask"
 """The signal of a case that is flagged because its mask holds nothing."""
 
+_NOTABLY_MORE = 1.5
+
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
@@ -113,4 +115,4 @@ def _judge_many(score: float, flags: NDArray[np.bool_], calibration: Calibration
     p_value = float(calibration.cases.p_values(np.array(score)))
     rate = calibration.cases.supported_rate(calibration.rate)
     too_few = f"The model's few normal cases support a false-alarm rate of {rate:.1%} for whole cases."
-    return p_value, p_value <= rate, too_few if rate > calibration.rate else ""
+    return p_value, p_value <= rate, too_few if rate > _NOTABLY_MORE * calibration.rate else ""

@@ -58,6 +58,10 @@ def command(
         bool, typer.Option("--keep-images", help="Show some normal images in the model card.")
     ] = False,
     device: shared.Device = "auto",
+    fast: Annotated[bool, typer.Option("--fast", help="On a GPU, train in bf16 and compiled.")] = False,
+    micro_batch: Annotated[
+        int | None, typer.Option(metavar="N", help="The most images that one process trains on at once.")
+    ] = None,
     overwrite: shared.Overwrite = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would be trained, and stop.")] = False,
 ) -> None:
@@ -93,6 +97,8 @@ def command(
         inception=inception,
         keep_images=keep_images,
         device=device,
+        fast=fast,
+        micro_batch=micro_batch,
         cut=cut,
     )
     if dry_run:

@@ -33,6 +33,7 @@ def identity(preset: Preset, options: FitOptions, cases: Sequence[Case], fingerp
         "--calibrate-only": options.calibrate_only,
         "--inception": _checksum(options.inception),
         "--keep-images": options.keep_images,
+        "--fast": options.fast,
         "--masks": fingerprint.parts.get("--masks"),
         "--label": cut.label,
         "--annotations": fingerprint.parts.get("--annotations"),

@@ -54,6 +54,10 @@ def make_plan(
     else:
         size = options.size or _item_size(survey, preset.size)
         settings = _own_networks(preset.settings, options, size, preset.channels_for(survey), start)
+    recipe = replace(settings.recipe, micro_batch=options.micro_batch)
+    if options.fast and device.type == "cuda":
+        recipe = replace(recipe, precision="auto", compile=True)
+    settings = replace(settings, recipe=recipe)
     budget: Budget | None = options.budget or preset.length
     if options.calibrate_only:
         lacks_encoder = options.start_from is not None and options.start_from.is_file()

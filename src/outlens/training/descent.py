@@ -77,10 +77,7 @@ class Descent:
             return self._accumulate(loss, batches, size)
         except torch.OutOfMemoryError as error:
             # One process cannot start a step again while the others wait for its gradients.
-            raise OutlensError(
-                f"A GPU runs out of memory on {size} images: share the batch among more processes, or run only one, "
-                "which takes fewer images at a time by itself."
-            ) from error
+            raise OutlensError(f"A GPU runs out of memory on {size} images: give a smaller --micro-batch.") from error
 
     def _accumulate(self, loss: Loss, batches: tuple[Tensor, ...], size: int) -> dict[str, Tensor]:
         self._optimizer.zero_grad()

@@ -17,15 +17,20 @@ from outlens.scores.levels import to_grey
 
 LEVELS, DEPTHS, SECTORS = 17, 13, 24
 _LEVEL_REACH = 1.5
+"""A place counts toward a level if all its pixels lie within this many levels of it."""
+
 _SOLID = 0.4
-"""Of the window. Muscle is above it and fat below, so the wall is found whatever the fat outside it."""
+"""A grey level from 0 to 1. In a soft-tissue window muscle is above it, and fat below."""
+
+_THINNEST, _THICKENING = 0.013351, 1 / 7
+"""Strata are this share of the image's side thick at the wall, and each is thicker by this share than the last."""
 
 _SECTOR_BLUR = 2.5
 _POWER = 6
-"""Of the mean over normals, which so lies near the most that any of them has."""
+"""The usual area is a power mean over the normals. A high power brings it near the most that any of them has."""
 
 _LEAST_AREA = 0.025
-"""In places. It is added to the usual area, which is 0 for what no normal has."""
+"""Areas count places of 2×2 pixels. This much is added to the usual area, which may be 0."""
 
 _FOLDS, _BATCH = 64, 16
 
@@ -58,8 +63,9 @@ class Strata(Remembered):
         # The solid tissue's convex hull is where no direction goes further than that tissue does.
         furthest = (self.along * (darkest > 255 * _SOLID)[:, :, None]).amax(1, keepdim=True)
         depth = (furthest - self.along).amin(2)
-        # Strata are 1.5% of the image's side thick at the wall, and thicken inwards.
-        stratum = (7 * (1.02 + 10.7 * depth).clamp_min(0.9).log()).floor().clamp(-1, DEPTHS - 1)
+        # The 0.02 keeps the hull's own places, at depth 0, clear of the edge between outside and inside.
+        growth = (0.02 + depth * _THICKENING / _THINNEST).clamp_min(-0.5)
+        stratum = (growth.log1p() / _THICKENING).floor().clamp(-1, DEPTHS - 1)
         return torch.stack([darkest, brightest, stratum], 2).view(-1, self.side, self.side, 3)
 
     def compare(self, descriptors: Tensor) -> Tensor:
