@@ -30,6 +30,7 @@ DETECTORS = {
     "pathology": ("lymph-node", {"mpp": 0.97}),
     "general-colour": ("lymph-node", {"mpp": 0.97}),
     "liver-ct": ("liver-ct", {"window": (60, 200)}),
+    "general-body": ("liver-ct", {}),
     "general-grey": ("liver-ct", {}),
 }
 RIVAL_SIZES = {"lymph-node": 96, "liver-ct": 128}

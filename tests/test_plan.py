@@ -7,7 +7,7 @@ from outlens.errors import UsageError
 from outlens.fitting.plan import make_plan
 from outlens.fitting.sizing import estimate
 from outlens.items.survey import Survey
-from outlens.presets import PRESETS
+from outlens.presets import PRESETS, general_preset
 from outlens.settings import FitOptions
 from outlens.training.budget import Budget
 
@@ -96,3 +96,11 @@ def test_fast_changes_the_recipe_on_a_gpu_alone_and_is_a_departure():
     assert cpu.settings.recipe == replace(PRESETS["s2-anogan"].settings.recipe, micro_batch=2)
     assert gpu.settings.recipe == replace(cpu.settings.recipe, precision="auto", compile=True)
     assert "The precision is auto, not fp32." in gpu.departures
+
+
+def test_cross_sections_get_the_body_preset_but_are_not_taken_for_ct():
+    grey = replace(IMAGES, channels=1)
+    slices = replace(grey, cross_sections=True)
+    assert general_preset(grey, windowed=False) is PRESETS["general-grey"]
+    assert general_preset(slices, windowed=False) is PRESETS["general-body"]
+    assert [plan(name, slices).preprocessing.expected_modality for name in ("general-body", "liver-ct")] == [None, "CT"]

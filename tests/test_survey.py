@@ -4,6 +4,7 @@ import pytest
 from outlens.errors import UsageError
 from outlens.items.survey import survey
 from outlens.readers.discover import discover
+from tests.support.models import normal_images
 from tests.support.slides import tissue, write_slide
 from tests.support.volumes import phantom, write_series
 
@@ -48,3 +49,11 @@ def test_a_broken_file_is_named(tmp_path):
     (tmp_path / "bad.png").touch()
     with pytest.raises(UsageError, match=r"bad\.png: The file is empty"):
         surveyed(tmp_path)
+
+
+def test_only_one_body_on_black_is_a_cross_section():
+    body = normal_images(1, side=128)[0]
+    rng = np.random.default_rng(0)
+    cells = np.kron(rng.random((16, 16)) < 0.2, np.full((8, 8), 200)).astype(np.uint8)
+    assert surveyed(body).cross_sections and surveyed(np.stack([body] * 3, -1)).cross_sections
+    assert not any(surveyed(other).cross_sections for other in (body // 2 + 20, 255 - body, cells, 0 * body))

@@ -175,7 +175,7 @@ def test_cropped_padded_clipped_or_blank_ct_is_judged(tmp_path, name, change):
 def test_mr_is_refused_by_tag_or_by_values(tmp_path):
     values = np.abs(phantom() + 1000) // 2
     write_series(tmp_path / "mr", values, Modality="MR")
-    for model in (CT, replace(GREY, framing="body")):
+    for model in (CT, replace(GREY, modality="CT")):
         with pytest.raises(CaseError, match="modality is MR, and the model was fitted on CT"):
             cut_of(tmp_path / "mr", model)
     with pytest.raises(CaseError, match="as in MR"):

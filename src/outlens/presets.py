@@ -26,6 +26,7 @@ class Preset:
         settings: At full size. A budget narrows them.
         length: How long to train when the user gives no budget.
         window: For normals in Hounsfield units, unless the user gives one.
+        modality: What the normals are taken for, if they do not say.
         snapshots: Keep the snapshot with the lowest Fréchet distance, and not the last.
         start: The weights that the paper starts from, in words, if they are not random.
         size: The largest side of an item, for the presets that take their size from the data. The papers' have None.
@@ -36,6 +37,7 @@ class Preset:
     length: Budget
     window: tuple[float, float] | None = None
     framing: Literal["field", "body"] = "field"
+    modality: str | None = None
     snapshots: bool = False
     start: str | None = None
     size: int | None = None
@@ -74,14 +76,14 @@ def _own(name: str, signals: dict[str, float], *, anatomy: str, maps: tuple[str,
 
 
 _TEN_MINUTES, _SOFT_TISSUE = Budget(seconds=600), (50.0, 350.0)
-_CT = {"layout": 0.52, "detail": 0.18, "strata": 0.28, "residual": 0.02}
+_BODY = {"layout": 0.52, "detail": 0.18, "strata": 0.28, "residual": 0.02}
 _GREY = {"layout": 0.3, "appearance": 0.1, "texture": 0.1, "detail": 0.15, "density": 0.2}
 _GREY_GUARDS = {"quality": 0.05, "histogram": 0.08, "residual": 0.02}
 _TISSUE_MAPS = ("texture", "colour")
 
 
-def _ct(name: str) -> Preset:
-    settings = _own(name, _CT, anatomy="layout", maps=("detail", "strata", "residual"))
+def _body(name: str) -> Preset:
+    settings = _own(name, _BODY, anatomy="layout", maps=("detail", "strata", "residual"))
     return Preset(settings=settings, length=_TEN_MINUTES, window=_SOFT_TISSUE, framing="body", size=128)
 
 
@@ -99,7 +101,7 @@ _TABLE = (
         "pathology",
         {"texture": 0.81, "colour": 0.09, "quality": 0.05, "histogram": 0.04, "residual": 0.01},
     ),
-    _ct("liver-ct"),
+    replace(_body("liver-ct"), modality="CT"),
     _tissue(
         "general-colour",
         {
@@ -118,7 +120,7 @@ _TABLE = (
         length=_TEN_MINUTES,
         size=128,
     ),
-    _ct("general-ct"),
+    _body("general-body"),
     Preset(
         settings=_paper("s2-anogan", _CONFIG_F, _CONFIG_F_RECIPE, score="canny", map_of="lpips", projector="paper"),
         length=Budget(images=7_000_000),
@@ -150,6 +152,7 @@ _TABLE = (
         ),
         length=Budget(images=25_000_000),
         window=_SOFT_TISSUE,
+        modality="CT",
         snapshots=True,
         start="StyleGAN2's FFHQ weights",
     ),
@@ -167,4 +170,4 @@ def general_preset(survey: Survey, *, windowed: bool) -> Preset:
     """The preset for data of which the user says nothing, but perhaps a window."""
     if survey.channels == 3:
         return PRESETS["general-colour"]
-    return PRESETS["general-ct" if windowed or survey.hounsfield else "general-grey"]
+    return PRESETS["general-body" if windowed or survey.hounsfield or survey.cross_sections else "general-grey"]

@@ -27,7 +27,7 @@ def run_demo(folder: Path, progress: Progress = silent, *, device: str = "auto",
     ):
         write_patients(images / "normal", range(_PATIENTS), slices=_SLICES, side=_SIDE, draw=posed_slices)
         _write_new(images / "new")
-    options = FitOptions(budget=BUDGET, device=device)
+    options = FitOptions(preset="general-grey", budget=BUDGET, device=device)
     model = fit(images / "normal", folder / "model", options, progress, overwrite=overwrite)
     return score(model, images / "new", output=folder, progress=progress, overwrite=overwrite)
 

@@ -154,6 +154,6 @@ def _preprocessing(preset: Preset, options: FitOptions, survey: Survey, size: in
         mpp=mpp,
         tile=survey.side if mpp else None,
         value_range=survey.value_range,
-        modality=survey.modality,
+        modality=survey.modality or preset.modality,
         framing=preset.framing,
     )

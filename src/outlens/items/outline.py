@@ -10,6 +10,7 @@ _SIDE = 128
 _DARKEST_TISSUE = 24
 _SMALLEST_PART = 0.03
 _MARGIN = 0.06
+_FULLEST_FIELD, _BLACK, _MOST_OUTSIDE = 0.8, 4, 0.1
 _ARM_FILL, _LARGEST_ARM = 0.6, 0.15
 
 
@@ -27,6 +28,14 @@ def body_outline(plane: NDArray[np.uint8]) -> NDArray[np.uint8] | None:
     outline = cv2.fillConvexPoly(np.zeros_like(solid), hull, 1)
     outline = cv2.dilate(outline, _disc(round(_MARGIN * cv2.boundingRect(hull)[2])))
     return cv2.resize(outline, (width, height), interpolation=cv2.INTER_NEAREST_EXACT).astype(np.uint8, copy=False)
+
+
+def is_cross_section(plane: NDArray[np.uint8]) -> bool:
+    """Whether it shows one body on black, so that little is lost by judging the outline alone."""
+    if (outline := body_outline(plane)) is None or outline.mean() > _FULLEST_FIELD:
+        return False
+    outside = plane[outline == 0]
+    return bool(np.median(outside) <= _BLACK and outside.sum() <= _MOST_OUTSIDE * plane.sum())
 
 
 def _without_arms(solid: NDArray) -> NDArray:

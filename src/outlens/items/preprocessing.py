@@ -15,7 +15,7 @@ class Preprocessing:
         tile: The side of those patches, so that a slide's tile spans `tile * mpp` microns. None means `size`.
         value_range: The values that become 0 and 255 in input that is neither 8-bit nor in Hounsfield units.
             None leaves it to each case, as `levels.deep_range` decides.
-        modality: The DICOM modality of the training scans, where they had one.
+        modality: The DICOM modality of the training scans, where they or the preset stated one.
         framing: `field` keeps the whole field of view. `body` keeps the box around the body and blanks the couch.
     """
 
@@ -30,8 +30,7 @@ class Preprocessing:
 
     @property
     def expected_modality(self) -> str | None:
-        """Slices that came already windowed state none, and show themselves as CT only by their framing."""
-        return "CT" if self.window or (self.framing == "body" and not self.modality) else self.modality
+        return "CT" if self.window else self.modality
 
     @property
     def fitted_on(self) -> str:

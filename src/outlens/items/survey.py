@@ -13,6 +13,7 @@ from outlens.errors import CaseError
 from outlens.items.cache import unusable
 from outlens.items.images import exact_eight_bits
 from outlens.items.levels import BIT_DEPTHS
+from outlens.items.outline import is_cross_section
 from outlens.items.volumes.values import is_hounsfield, sample_values
 from outlens.readers.cases import BrokenCase, Case, Kind
 from outlens.readers.images import ImageCase, read_image
@@ -21,7 +22,7 @@ from outlens.readers.volume import VolumeCase
 
 _SAMPLE_SIZES: dict[Kind, int] = {"image": 200, "volume": 4, "slide": 16}
 _AIR_HU = -500
-_COLOUR_SHARE = 0.05
+_COLOUR_SHARE, _CROSS_SECTION_SHARE = 0.05, 0.8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +35,7 @@ class Survey:
         hounsfield: Whether some of the input is in Hounsfield units, and so needs a window.
         value_range: Black and white for input that is neither 8-bit nor in Hounsfield units, if there is any.
         mpp: The slides' typical microns per pixel at level 0, where they state it.
+        cross_sections: Whether most of the input is 8-bit grey images of one body on black.
     """
 
     kinds: dict[Kind, int]
@@ -43,6 +45,7 @@ class Survey:
     hounsfield: bool
     value_range: tuple[float, float] | None
     mpp: float | None
+    cross_sections: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +56,7 @@ class _Glance:
     hounsfield: bool = False
     extremes: tuple[float, float] | None = None
     mpp: float | None = None
+    cross_section: bool = False
 
 
 def survey(cases: Sequence[Case], *, strict: bool = True) -> Survey:
@@ -81,6 +85,7 @@ def survey(cases: Sequence[Case], *, strict: bool = True) -> Survey:
         hounsfield=any(glance.hounsfield for glance in glances),
         value_range=_covering_range(float(np.min(extremes)), float(np.max(extremes))) if extremes else None,
         mpp=median_low(mpps) if mpps else None,
+        cross_sections=sum(glance.cross_section for glance in glances) > _CROSS_SECTION_SHARE * len(glances),
     )
 
 
@@ -110,9 +115,13 @@ def _glance_at_image(case: ImageCase) -> _Glance:
     values, grey = raster.values, raster.is_grey
     low, high = values.min().item(), values.max().item()
     hounsfield = grey and low <= _AIR_HU
-    deep = not hounsfield and exact_eight_bits(values) is None
+    shallow = exact_eight_bits(values)
     return _Glance(
-        side=max(values.shape[:2]), colour=not grey, hounsfield=hounsfield, extremes=(low, high) if deep else None
+        side=max(values.shape[:2]),
+        colour=not grey,
+        hounsfield=hounsfield,
+        extremes=(low, high) if shallow is None and not hounsfield else None,
+        cross_section=grey and shallow is not None and is_cross_section(np.atleast_3d(shallow)[..., 0].copy()),
     )
 
 
