@@ -127,7 +127,7 @@ def test_glass_is_left_out_inside_tissue_and_inside_a_dark_frame(tmp_path):
     ("fitted", "cause"),
     [
         ({"window": (50, 350)}, r"fitted on CT images\.$"),
-        ({"framing": "body"}, r"fitted on CT images\.$"),
+        ({"modality": "CT"}, r"fitted on CT images\.$"),
         ({"modality": "MR"}, r"fitted on MR images\.$"),
         ({}, "fitted on grey images without --mpp"),
         ({"channels": 3}, "fitted on colour images without --mpp"),
