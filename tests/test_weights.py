@@ -62,6 +62,8 @@ def test_a_name_that_cannot_be_a_model_is_refused(cache):
     [
         (TimeoutError(), OutlensError, "outlens fetch"),
         (LocalEntryNotFoundError("The connection was lost."), OutlensError, "outlens fetch"),
+        (PermissionError(errno.EACCES, "Permission denied"), OutlensError, "Permission denied.*HF_HUB_CACHE"),
+        (OSError(errno.EROFS, "Read-only file system"), OutlensError, "Read-only file system.*HF_HUB_CACHE"),
         (OSError(errno.ENOSPC, "No space"), OSError, "No space"),
     ],
 )

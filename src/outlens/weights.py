@@ -1,5 +1,6 @@
 """Pretrained weights from the Hugging Face hub. Only fitting needs them: a model's folder holds its own copy."""
 
+import errno
 import logging
 from pathlib import Path
 
@@ -26,6 +27,11 @@ def fetch(hub_name: str) -> Path:
     except Exception as error:  # The hub's client raises its HTTP library's own errors too.
         if is_disk_full(error):
             raise
+        if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS):
+            raise OutlensError(
+                f"The cache of pretrained weights, {hub.constants.HF_HUB_CACHE}, cannot be used ({error.strerror}): "
+                "set HF_HUB_CACHE to a folder that you can write to."
+            ) from error
         absent = isinstance(
             error, errors.HFValidationError | errors.RepositoryNotFoundError | errors.EntryNotFoundError
         )
