@@ -60,7 +60,7 @@ def test_what_is_not_a_model_gets_a_sentence(tmp_path):
         (["format_version"], 2, "upgrade outlens"),
         (["format_version"], "1", "no format version"),
         (["settings", "gan", "resolution"], 2**20, "resolution must be from 16 to 1024"),
-        (["settings", "gan", "max_channels"], 4, "does not fit its settings"),
+        (["settings", "gan", "max_channels"], 4, "does not fit its settings.*another version"),
         (["settings", "gan", "family"], "os.system", "family must be one of"),
         (["settings", "lpips"], [10**6] * 5, "larger networks than its weights"),
         (["settings", "surprise"], 1, "surprise"),

@@ -98,7 +98,7 @@ def _fill(description: Description, tensors: Mapping[str, Tensor]) -> Model:
     expected, found = _layout(model.state_dict()), _layout(tensors)
     for name in {**expected, **found}:
         if expected.get(name) != found.get(name):
-            raise DamageError(f"the tensor {name} does not fit its settings")
+            raise DamageError(f"the tensor {name} does not fit its settings, as if from another version of outlens")
     # Copied, not assigned: the file's tensors are mapped, and would change under us if it were overwritten.
     model.load_state_dict(tensors)
     return model
