@@ -104,3 +104,7 @@ def test_cross_sections_get_the_body_preset_but_are_not_taken_for_ct():
     assert general_preset(grey, windowed=False) is PRESETS["general-grey"]
     assert general_preset(slices, windowed=False) is PRESETS["general-body"]
     assert [plan(name, slices).preprocessing.expected_modality for name in ("general-body", "liver-ct")] == [None, "CT"]
+
+
+def test_the_plan_says_if_only_the_body_is_judged():
+    assert ["outside the body" in plan(name).describe() for name in ("general-body", "general-grey")] == [True, False]

@@ -37,6 +37,8 @@ class Plan:
         gan, preprocessing = self.settings.gan, self.preprocessing
         colour = "grey" if preprocessing.channels == 1 else "colour"
         facts = [f"{gan.family} up to {gan.width(4)} channels wide", f"{colour} items of {preprocessing.size} pixels"]
+        if preprocessing.framing == "body":
+            facts.append("judging nothing outside the body's outline")
         if preprocessing.window:
             facts.append("window {:g} {:g}".format(*preprocessing.window))
         if preprocessing.mpp:
