@@ -31,11 +31,21 @@ def linear_map(x: Tensor, operator: Operator, adjoint: Operator) -> Tensor:
     return operator(x) if torch.compiler.is_compiling() else _LinearMap.apply(x, operator, adjoint)
 
 
-def _filter(x: Tensor, *, gain: float, padding: int, stride: int = 1, transposed: bool = False) -> Tensor:
+def _filter(x: Tensor, *, gain: float, padding: int, stride: int = 1) -> Tensor:
     taps = 4 - (2 * torch.arange(4, device=x.device, dtype=x.dtype) - 3).abs()
     kernel = (taps.outer(taps) * (gain / 64)).expand(x.shape[1], 1, 4, 4)
-    convolve = functional.conv_transpose2d if transposed else functional.conv2d
-    return convolve(x, kernel, stride=stride, padding=padding, groups=x.shape[1])
+    return functional.conv2d(x, kernel, stride=stride, padding=padding, groups=x.shape[1])
+
+
+def _enlarge(x: Tensor, *, gain: float) -> Tensor:
+    """The adjoint of gain·K at stride 2, which a transposed convolution is many times slower at.
+
+    It is bilinear enlargement, but for the zeros beyond the border, which leave 3/4 in the outermost pixels.
+    """
+    large = functional.interpolate(x * (gain / 4), scale_factor=2, mode="bilinear").to(x.dtype)
+    large[..., :: large.shape[2] - 1, :] *= 0.75
+    large[..., :: large.shape[3] - 1] *= 0.75
+    return large
 
 
 def blur(x: Tensor, *, padding: int, gain: float = 1.0) -> Tensor:
@@ -45,14 +55,12 @@ def blur(x: Tensor, *, padding: int, gain: float = 1.0) -> Tensor:
 
 def downsample(x: Tensor) -> Tensor:
     """Pad (1, 1) and filter with K at stride 2: an even side H → H/2."""
-    down = partial(_filter, gain=1.0, padding=1, stride=2)
-    return linear_map(x, down, partial(down, transposed=True))
+    return linear_map(x, partial(_filter, gain=1.0, padding=1, stride=2), partial(_enlarge, gain=1.0))
 
 
 def upsample(x: Tensor) -> Tensor:
     """Put a zero after every pixel, pad (2, 1) and filter with 4K: side H → 2H."""
-    down = partial(_filter, gain=4.0, padding=1, stride=2)
-    return linear_map(x, partial(down, transposed=True), down)
+    return linear_map(x, partial(_enlarge, gain=4.0), partial(_filter, gain=4.0, padding=1, stride=2))
 
 
 def resize(images: Tensor, side: int) -> Tensor:

@@ -62,8 +62,8 @@ class ModulatedConv(nn.Module):
         else:
             x = functional.conv2d(x, self.weight, padding=1)
         x = x * scale.to(x.dtype)[:, :, None, None]
-        x += (self.noise_const if noise is None else noise) * (self.noise_strength * ACTIVATION_GAIN)
-        x += (self.bias * ACTIVATION_GAIN)[:, None, None]
+        x += ((self.noise_const if noise is None else noise) * (self.noise_strength * ACTIVATION_GAIN)).to(x.dtype)
+        x += (self.bias * ACTIVATION_GAIN).to(x.dtype)[:, None, None]
         return clamped(functional.leaky_relu_(x, SLOPE), self.limit)
 
 
