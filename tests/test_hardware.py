@@ -18,8 +18,12 @@ def test_a_device_that_is_not_there_is_named(name):
         pick_device(name)
 
 
-@pytest.mark.parametrize(("precision", "dtype"), [("auto", "float32"), ("fp32", "float32"), ("bf16", "bfloat16")])
-def test_a_cpu_uses_bf16_only_when_asked(precision, dtype):
+@pytest.mark.parametrize(
+    ("precision", "native", "dtype"),
+    [("auto", False, "float32"), ("auto", True, "bfloat16"), ("fp32", True, "float32"), ("bf16", False, "bfloat16")],
+)
+def test_a_cpu_uses_bf16_when_asked_or_when_it_has_the_instructions(monkeypatch, precision, native, dtype):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
     with autocast(torch.device("cpu"), precision):
         assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == getattr(torch, dtype)
 

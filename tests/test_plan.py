@@ -90,11 +90,11 @@ def test_an_option_that_the_preset_cannot_take_is_named(name, options, named):
         plan(name, **options)
 
 
-def test_fast_changes_the_recipe_on_a_gpu_alone_and_is_a_departure():
+def test_fast_allows_bf16_compiles_on_a_gpu_alone_and_is_a_departure():
     options = FitOptions(fast=True, micro_batch=2)
     cpu, gpu = (make_plan(PRESETS["s2-anogan"], options, IMAGES, torch.device(name), None) for name in ("cpu", "cuda"))
-    assert cpu.settings.recipe == replace(PRESETS["s2-anogan"].settings.recipe, micro_batch=2)
-    assert gpu.settings.recipe == replace(cpu.settings.recipe, precision="auto", compile=True)
+    assert cpu.settings.recipe == replace(PRESETS["s2-anogan"].settings.recipe, micro_batch=2, precision="auto")
+    assert gpu.settings.recipe == replace(cpu.settings.recipe, compile=True)
     assert "The precision is auto, not fp32." in gpu.departures
 
 

@@ -34,9 +34,16 @@ def pick_device(name: str | torch.device | None = "auto") -> torch.device:
 
 
 def autocast(device: torch.device, precision: Precision = "auto") -> torch.autocast:
-    """Run convolutions in bf16 if asked to, or, under `auto`, on a GPU that has it in hardware."""
-    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16" or (precision == "auto" and native))
+    """Run convolutions in bf16 if asked to, or, under `auto`, where the hardware has it."""
+    enabled = precision == "bf16" or (precision == "auto" and has_bf16(device))
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+
+
+def has_bf16(device: torch.device) -> bool:
+    """Without emulation, which is slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def full_precision(device: torch.device) -> torch.autocast:

@@ -91,7 +91,7 @@ class FitOptions:
         experiment: For a paper's experiment: its own loss however short the run, and no calibration or model card.
         inception: The standard Inception weights, with which snapshots are chosen by FID.
         keep_images: Whether the model card may show normal images.
-        fast: On a GPU, train in bf16 and compiled, though a paper did not.
+        fast: Train in bf16 where the hardware has it, and compiled on a GPU, though a paper did not.
         micro_batch: The most images that one process trains on at once. The batch stays as it is.
         cut: Masks and annotations, which choose the slices and tiles to learn from.
     """

@@ -58,7 +58,7 @@ def command(
         bool, typer.Option("--keep-images", help="Show some normal images in the model card.")
     ] = False,
     device: shared.Device = "auto",
-    fast: Annotated[bool, typer.Option("--fast", help="On a GPU, train in bf16 and compiled.")] = False,
+    fast: Annotated[bool, typer.Option("--fast", help="Train in bf16 if possible; compile on a GPU.")] = False,
     micro_batch: Annotated[
         int | None, typer.Option(metavar="N", help="The most images that one process trains on at once.")
     ] = None,

@@ -57,8 +57,8 @@ def make_plan(
         size = options.size or _item_size(survey, preset.size)
         settings = _own_networks(preset.settings, options, size, preset.channels_for(survey), start)
     recipe = replace(settings.recipe, micro_batch=options.micro_batch)
-    if options.fast and device.type == "cuda":
-        recipe = replace(recipe, precision="auto", compile=True)
+    if options.fast:
+        recipe = replace(recipe, precision="auto", compile=device.type == "cuda")
     settings = replace(settings, recipe=recipe)
     budget: Budget | None = options.budget or preset.length
     if options.calibrate_only:

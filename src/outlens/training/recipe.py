@@ -30,7 +30,7 @@ class Recipe:
             loss alone. Path length, mixing, the average, ADA and `compile` then do not apply.
         frozen_layers: How many of the discriminator's layers, from the image side, are not trained.
         encoder_share: The part of the budget that trains the encoder. At 1 the GAN is left as it is.
-        precision: `auto` is bf16 on a GPU that has it, and fp32 elsewhere.
+        precision: `auto` is bf16 on a GPU or CPU that has it, and fp32 elsewhere.
         compile: Run the passes that need no second derivative through `torch.compile`.
     """
 
