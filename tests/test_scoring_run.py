@@ -194,7 +194,7 @@ def test_a_radiograph_has_the_same_map_as_dicom_and_as_an_array(tmp_path):
     tags |= dict.fromkeys(["ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing", "RescaleIntercept"])
     write_series(tmp_path, np.rint(picture[None] / 255 * 4095), **tags)
     model = tiny_model()
-    model.preprocessing = replace(model.preprocessing, mpp=None, window=None)
+    model.preprocessing = replace(model.preprocessing, mpp=None, window=None, modality=None)
     result = score(model, [tmp_path, picture], options=ScoreOptions(maps=True))
     assert {case.kind for case in result.cases} == {"volume", "image"}
     assert result.map(0).shape == picture.shape

@@ -51,8 +51,10 @@ def test_a_broken_file_is_named(tmp_path):
         surveyed(tmp_path)
 
 
-def test_only_one_body_on_black_is_a_cross_section():
-    body = normal_images(1, side=128)[0]
+def test_only_one_body_on_black_with_white_bone_is_a_cross_section():
+    boneless = normal_images(1, side=128)[0].clip(0, 230)
+    body = np.where(boneless == 230, np.uint8(255), boneless)
+    assert not surveyed(boneless).cross_sections
     rng = np.random.default_rng(0)
     cells = np.kron(rng.random((16, 16)) < 0.2, np.full((8, 8), 200)).astype(np.uint8)
     assert surveyed(body).cross_sections and surveyed(np.stack([body] * 3, -1)).cross_sections

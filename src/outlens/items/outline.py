@@ -11,6 +11,7 @@ _DARKEST_TISSUE = 24
 _SMALLEST_PART = 0.03
 _MARGIN = 0.06
 _FULLEST_FIELD, _BLACK, _MOST_OUTSIDE = 0.8, 4, 0.1
+_WHITE, _LEAST_BONE, _MOST_BONE = 250, 0.005, 0.3
 _ARM_FILL, _LARGEST_ARM = 0.6, 0.15
 
 
@@ -31,11 +32,15 @@ def body_outline(plane: NDArray[np.uint8]) -> NDArray[np.uint8] | None:
 
 
 def is_cross_section(plane: NDArray[np.uint8]) -> bool:
-    """Whether it shows one body on black, so that little is lost by judging the outline alone."""
+    """Whether it looks like CT in a soft-tissue window: one body on black, with a little bone clipped to white.
+
+    Of anything else, such as a mammogram, what lies beside the body may matter and has to be judged.
+    """
     if (outline := body_outline(plane)) is None or outline.mean() > _FULLEST_FIELD:
         return False
-    outside = plane[outline == 0]
-    return bool(np.median(outside) <= _BLACK and outside.sum() <= _MOST_OUTSIDE * plane.sum())
+    outside, bone = plane[outline == 0], np.mean(plane[outline > 0] >= _WHITE)
+    on_black = np.median(outside) <= _BLACK and outside.sum() <= _MOST_OUTSIDE * plane.sum()
+    return bool(on_black and _LEAST_BONE <= bone <= _MOST_BONE)
 
 
 def _without_arms(solid: NDArray) -> NDArray:

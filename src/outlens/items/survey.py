@@ -35,7 +35,7 @@ class Survey:
         hounsfield: Whether some of the input is in Hounsfield units, and so needs a window.
         value_range: Black and white for input that is neither 8-bit nor in Hounsfield units, if there is any.
         mpp: The slides' typical microns per pixel at level 0, where they state it.
-        cross_sections: Whether most of the input is 8-bit grey images of one body on black.
+        cross_sections: Whether most of the input is 8-bit images that look like windowed CT.
     """
 
     kinds: dict[Kind, int]
