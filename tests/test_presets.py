@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import outlens
 from outlens.errors import UsageError
@@ -66,6 +68,15 @@ def test_an_item_scores_the_same_alone_as_among_others(detector, projector):
     alone = detector.score(images[2], projector=projector).components
     for name, values in together.items():
         assert alone[name][0] == pytest.approx(values[2], rel=1e-3, abs=1e-5), name
+
+
+@settings(max_examples=5)
+@given(st.lists(st.integers(0, 5), min_size=1, max_size=9))
+def test_no_order_or_company_changes_a_score(detector, chosen):
+    images = normal_images(6)
+    images[0], images[5] = 255, 0
+    expected = detector.score(images).scores[chosen]
+    np.testing.assert_allclose(detector.score(images[chosen]).scores, expected, rtol=1e-3, atol=1e-3)
 
 
 def test_empty_input_is_refused(detector, tmp_path):
