@@ -33,7 +33,7 @@ DETECTORS = {
     "general-body": ("liver-ct", {}),
     "general-grey": ("liver-ct", {}),
 }
-RIVAL_SIZES = {"lymph-node": 96, "liver-ct": 128}
+RIVAL_OPTIONS = {"lymph-node": ["--size=96", "--tissue"], "liver-ct": ["--size=128"]}
 DESIGN_PATIENTS = {"lits04", "lits14", "lits47"}
 GAN_SIGNAL = "residual"
 WRONG_IMAGES = 60
@@ -137,7 +137,7 @@ def main():
         print_table(preset, runs)
         for rival in ("patchcore", "padim") if arguments.rivals else ():
             command = [Path(__file__).with_name("rivals.py"), rival, data / "train", data / "test"]
-            subprocess.run([sys.executable, *command, f"--size={RIVAL_SIZES[name]}"], check=True)
+            subprocess.run([sys.executable, *command, *RIVAL_OPTIONS[name]], check=True)
 
 
 if __name__ == "__main__":

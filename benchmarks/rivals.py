@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from accuracy import mostly_tissue
 from anomalib.models.image.padim.torch_model import PadimModel
 from anomalib.models.image.patchcore.torch_model import PatchcoreModel
 from PIL import Image
@@ -63,6 +64,7 @@ def main() -> None:
     parser.add_argument("test", type=Path)
     parser.add_argument("--size", type=int, required=True, help="the side that images are brought to")
     parser.add_argument("--train-images", type=int, help="how many to fit on, if not the rival's usual number")
+    parser.add_argument("--tissue", action="store_true", help="also the AUROC on patches that are mostly tissue")
     arguments = parser.parse_args()
 
     torch.manual_seed(0)
@@ -77,13 +79,18 @@ def main() -> None:
             found.append(model(batch).pred_score.flatten())
             forward_seconds += time.perf_counter() - before
         scores[folder.name] = torch.cat(found).numpy()
+    scored = time.perf_counter()
+    aurocs = {name: auroc(scores["normal"], found) for name, found in scores.items() if name != "normal"}
+    if arguments.tissue:
+        rich = {name: found[mostly_tissue(image_files(arguments.test / name))] for name, found in scores.items()}
+        aurocs |= {f"{name} over 80% tissue": auroc(rich["normal"], rich[name]) for name in list(aurocs)}
     result = {
         "fitted_on": fitted_on,
         "fit_seconds": fitted - began,
         "items": sum(map(len, scores.values())),
-        "score_seconds": time.perf_counter() - fitted,
+        "score_seconds": scored - fitted,
         "forward_seconds": forward_seconds,
-        "auroc": {name: auroc(scores["normal"], found) for name, found in scores.items() if name != "normal"},
+        "auroc": aurocs,
     }
     print(json.dumps(result))
 
