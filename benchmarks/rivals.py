@@ -14,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from accuracy import mostly_tissue
 from anomalib.models.image.padim.torch_model import PadimModel
 from anomalib.models.image.patchcore.torch_model import PatchcoreModel
 from PIL import Image
@@ -82,6 +81,8 @@ def main() -> None:
     scored = time.perf_counter()
     aurocs = {name: auroc(scores["normal"], found) for name, found in scores.items() if name != "normal"}
     if arguments.tissue:
+        from accuracy import mostly_tissue  # Late, as its imports would count in the rival's peak memory.
+
         rich = {name: found[mostly_tissue(image_files(arguments.test / name))] for name, found in scores.items()}
         aurocs |= {f"{name} over 80% tissue": auroc(rich["normal"], rich[name]) for name in list(aurocs)}
     result = {
