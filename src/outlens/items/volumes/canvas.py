@@ -70,4 +70,7 @@ class VolumeCanvas(Canvas):
             image.header.set_qform(image.affine, code="scanner")
             image.header.set_xyzt_units("mm")
         image.header.set_slope_inter(step, 0.0)
-        image.to_filename(path)
+        # Five times as fast as zlib. With no name or time in its header, a map's bytes follow from its values.
+        gzip = require("isal.igzip", extra="volumes")
+        with path.open("wb") as file, gzip.IGzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as stream:
+            image.to_stream(stream)
