@@ -1,6 +1,7 @@
 """What one projector's scores look like on normal items and normal cases."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -73,7 +74,7 @@ class Calibration:
             held_out_patients=len(np.unique(normals.patient[held_out])),
         )
 
-    @property
+    @cached_property
     def item_rate(self) -> float:
         """The false-alarm rate that the normals support for items: the one asked for, if they are enough."""
         return self.items.supported_rate(self.rate)

@@ -56,10 +56,13 @@ class Reference:
     def _steps(self) -> tuple[Values, Values]:
         return np.array(self.scores), np.array([*self.tail, 0.0])
 
+    @cached_property
+    def _step_p_values(self) -> Values:
+        return np.round((1 + self.size * self._steps[1]) / (1 + self.size), 12)
+
     def p_values(self, scores: Values) -> Values:
         """p = (1 + normals at or above the score) / (1 + normals)."""
-        steps, tail = self._steps
-        return np.round((1 + self.size * tail[np.searchsorted(steps, scores)]) / (1 + self.size), 12)
+        return self._step_p_values[self._steps[0].searchsorted(scores)]
 
     def supported_rate(self, rate: float) -> float:
         """The rate asked for or, with too few normals, that of flagging what lies beyond them all."""

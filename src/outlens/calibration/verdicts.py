@@ -43,9 +43,13 @@ def judge_case(
     *,
     positions_mm: Sequence[float] = (),
     in_mask: Sequence[bool] | None = None,
+    fused: tuple[Values, list[str]] | None = None,
 ) -> Verdict:
-    """Judge a case from the components of its readable items, at least one. Volumes give their slices' positions."""
-    scores, signals = fusion(components)
+    """Judge a case from the components of its readable items, at least one. Volumes give their slices' positions.
+
+    `fused` is `fusion(components)`, for a caller that has worked it out for many cases at once.
+    """
+    scores, signals = fused or fusion(components)
     mask = None if in_mask is None else np.array(in_mask, bool)
     counted = np.ones(len(scores), bool)
     notes: list[str] = []
@@ -55,8 +59,8 @@ def judge_case(
             organ = organ_span(components[fusion.anatomy] <= calibration.familiar, np.array(positions_mm))
         counted, notes = _slices_that_count(organ, mask, np.array(positions_mm))
 
-    signal = signals[int(np.flatnonzero(counted)[np.argmax(scores[counted])])]
-    score, p_value, flagged = float(scores[counted].max()), None, None
+    worst = int(np.where(counted, scores, -np.inf).argmax())
+    score, signal, p_value, flagged = float(scores[worst]), signals[worst], None, None
     p_values, flags = None, None
     if calibration is not None:
         p_values, flags = calibration.judge_items(scores)

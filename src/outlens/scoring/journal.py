@@ -10,7 +10,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from outlens.results import CaseResult, Picture
 from outlens.scoring.jobs import Job
@@ -33,6 +33,7 @@ class Journal:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._cases: BinaryIO | None = None
         # Read now, since the thread that reads ahead asks while new items are being recorded.
         self._items_done = {
             int(file.stem): max((measured.stop for measured in _read(file)), default=0)
@@ -43,7 +44,8 @@ class Journal:
         return _read(self._folder / "cases")
 
     def add_case(self, number: int, result: CaseResult) -> None:
-        _append(self._folder / "cases", result)
+        self._cases = self._cases or (self._folder / "cases").open("ab")
+        _append(self._cases, result)
         if result.kind != "image":
             self._items_file(number).unlink(missing_ok=True)
 
@@ -54,7 +56,12 @@ class Journal:
         return _read(self._items_file(job.number)) if self.items_done(job) else iter(())
 
     def add_items(self, job: Job, measured: Measured) -> None:
-        _append(self._items_file(job.number), measured)
+        with self._items_file(job.number).open("ab") as stream:
+            _append(stream, measured)
+
+    def close(self) -> None:
+        if self._cases is not None:
+            self._cases.close()
 
     def _items_file(self, number: int) -> Path:
         return self._folder / f"{number}.items"
@@ -67,11 +74,11 @@ class _Unpickler(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-def _append(file: Path, record: object) -> None:
+def _append(stream: BinaryIO, record: object) -> None:
     payload = pickle.dumps(record, protocol=5)
-    with file.open("ab") as stream:
-        stream.write(_HEADER.pack(len(payload), zlib.crc32(payload)))
-        stream.write(payload)
+    stream.write(_HEADER.pack(len(payload), zlib.crc32(payload)))
+    stream.write(payload)
+    stream.flush()
 
 
 def _read(file: Path) -> Iterator[Any]:

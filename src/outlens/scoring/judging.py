@@ -2,6 +2,7 @@
 
 import errno
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +57,7 @@ class Tally:
             self._keep_worst(measured)
         except Exception as error:
             self.failure = self.job.cause(error)
-        self._parts.append(replace(measured, maps={}, pictures=[]))
+        self._parts.append(replace(measured, maps={}, pictures=[]) if measured.maps or measured.pictures else measured)
         self.done = measured.stop
 
     def finish(self) -> CaseResult:
@@ -70,8 +71,7 @@ class Tally:
     def _keep_worst(self, measured: Measured) -> None:
         if not measured.pictures:
             return
-        scores = self._measurer.scores(measured.values) if len(self.cut) > 1 else np.zeros(1)
-        self._pictures += [(scores[picture.item - measured.start], picture) for picture in measured.pictures]
+        self._pictures += [(measured.scores[picture.item - measured.start], picture) for picture in measured.pictures]
         most = WORST_TILES
         if self.job.case.kind == "volume":
             picture = measured.pictures[0]
@@ -89,8 +89,9 @@ class Tally:
         values = np.concatenate([part.values for part in self._parts])
         places = np.concatenate([part.places for part in self._parts])
         in_mask = [inside for part in self._parts for inside in part.in_mask]
-        judged = np.ones(self.done, bool)
-        judged[list(errors)] = False
+        judged = np.array([index not in errors for index in range(self.done)])
+        scores = np.concatenate([part.scores for part in self._parts])
+        signals = [signal for part in self._parts for signal in part.signals]
         verdict = judge_case(
             kind,
             self._measurer.components(values[judged]),
@@ -98,6 +99,7 @@ class Tally:
             model.calibrations.get(self._measurer.projector),
             positions_mm=places[judged, 0].tolist() if kind == "volume" else (),
             in_mask=None if in_mask[0] is None else np.array(in_mask, bool)[judged].tolist(),
+            fused=(scores[judged], list(compress(signals, judged))),
         )
         rows = self._rows(verdict, values, places, judged, errors)
         notes = [verdict.message, *map(job.shown_text, self.cut.notes)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from outlens.errors import UsageError
-from outlens.items.base import Maps, Pixels
+from outlens.items.base import Maps
 from outlens.model import Model
 from outlens.progress import Progress, silent
 from outlens.projection.base import ProjectorName
@@ -27,6 +27,7 @@ class Measured:
 
     Attributes:
         values: [items, columns], NaN for an item that could not be read.
+        scores: The fused score of each, and `signals` the component that gave it.
         errors: Why an item has no score, by its index in the case.
         maps: By the item's index in the case.
     """
@@ -36,6 +37,8 @@ class Measured:
     places: Values
     in_mask: list[bool | None]
     values: Values
+    scores: Values
+    signals: list[str]
     errors: dict[int, str] = field(default_factory=dict)
     maps: dict[int, Maps] = field(default_factory=dict)
     pictures: list[Picture] = field(default_factory=list)
@@ -71,59 +74,62 @@ class Measurer:
         return [self([piece])[0] for piece in pieces]
 
     def _measure(self, pieces: Sequence[Piece], progress: Progress) -> Iterable[Measured]:
-        readable = [item.pixels for piece in pieces for item in piece.items if item.pixels is not None]
-        values, maps, reconstructions = np.empty((0, len(self.model.columns))), None, None
+        batch = [item for piece in pieces for item in piece.items]
+        readable = {place: item.pixels for place, item in enumerate(batch) if item.pixels is not None}
+        rows = {place: row for row, place in enumerate(readable)}
+        values, maps, reconstructions = np.full((len(batch), len(self.model.columns)), np.nan), None, None
         if readable:
             found = self.model.measure(
-                np.stack(readable),
+                np.stack(list(readable.values())),
                 projector=self.projector,
                 maps=self.maps or self.pictures,
                 reconstructions=self.pictures,
                 progress=progress,
             )
-            values = np.stack([found.components[name] for name in self.model.columns], axis=1)
+            values[list(readable)] = np.stack([found.components[name] for name in self.model.columns], axis=1)
             maps, reconstructions = found.maps, found.reconstructions
-        rows = iter(range(len(readable)))
-        sound = self._is_sound(values)
+        (scores, signals), sound = self.model.fusion(self.components(values)), self._is_sound(values)
+        stop = 0
         for piece in pieces:
             job, items = piece.job, piece.items
+            start, stop = stop, stop + len(items)
             measured = Measured(
                 start=items[0].index,
                 paths=[job.shown_path(item.path) for item in items],
                 places=np.array([item.place for item in items], np.float64),
                 in_mask=[item.in_mask for item in items],
-                values=np.full((len(items), values.shape[1]), np.nan),
+                values=values[start:stop],
+                scores=scores[start:stop],
+                signals=signals[start:stop],
             )
-            judged: list[tuple[int, int, Pixels]] = []
-            for offset, item in enumerate(items):
+            judged: list[int] = []
+            for place, item in enumerate(items, start):
                 if item.pixels is None:
                     measured.errors[item.index] = job.shown_text(item.error) or "It cannot be read."
-                    continue
-                row = next(rows)
-                measured.values[offset] = values[row]
-                if sound[row]:
-                    judged.append((item.index, row, item.pixels))
+                elif sound[place]:
+                    judged.append(place)
                 else:
                     measured.errors[item.index] = "The model gave a score that is not a finite number."
             if self.maps and maps is not None:
                 tiles = len(piece.cut) if job.case.kind == "slide" and piece.cut is not None else 1
-                measured.maps.update((index, _coarsened(maps[row], tiles)) for index, row, _ in judged)
+                measured.maps.update((batch[place].index, _coarsened(maps[rows[place]], tiles)) for place in judged)
             if maps is not None and reconstructions is not None:
                 if job.case.kind == "slide" and len(judged) > WORST_TILES:
-                    scores = self.scores(values[[row for _, row, _ in judged]])
-                    judged = [judged[place] for place in np.argsort(-scores, kind="stable")[:WORST_TILES]]
+                    judged = sorted(judged, key=lambda place: -scores[place])[:WORST_TILES]
                 # Copies, so that a picture that is kept does not keep its whole batch.
                 measured.pictures.extend(
-                    Picture(item=index, pixels=pixels, reconstruction=reconstructions[row].copy(), map=maps[row].copy())
-                    for index, row, pixels in judged
+                    Picture(
+                        item=batch[place].index,
+                        pixels=readable[place],
+                        reconstruction=reconstructions[rows[place]].copy(),
+                        map=maps[rows[place]].copy(),
+                    )
+                    for place in judged
                 )
             yield measured
 
     def components(self, values: Values) -> dict[str, Values]:
         return dict(zip(self.model.columns, values.T, strict=True))
-
-    def scores(self, values: Values) -> Values:
-        return self.model.fusion.parts(self.components(values)).max(axis=0)
 
     def _is_sound(self, values: Values) -> np.ndarray:
         """Whether every component that the verdict rests on is finite."""

@@ -84,14 +84,17 @@ def _results(
     if held.state == "resumed":
         log.info(f"Going on from an interrupted run, which had finished {done:,} of {len(found.cases):,} cases.")
     maps = held.folder / MAPS
-    with closing(
-        score_cases(model, found.cases, options, progress, maps_folder=maps, first=done, journal=journal)
-    ) as rest:
+    rest = score_cases(model, found.cases, options, progress, maps_folder=maps, first=done, journal=journal)
+    with closing(journal), closing(rest):
         for number, result in enumerate(rest, done):
             shown = show(result)
-            pictures = tuple(picture for picture in result.pictures if picture.item in shown)
-            journal.add_case(number, replace(result, pictures=pictures, overview=result.overview if shown else None))
+            journal.add_case(number, _only_shown(result, shown) if options.report else result)
             yield result
+
+
+def _only_shown(result: CaseResult, shown: set[int]) -> CaseResult:
+    pictures = tuple(picture for picture in result.pictures if picture.item in shown)
+    return replace(result, pictures=pictures, overview=result.overview if shown else None)
 
 
 def _map_test(found: Discovery, options: ScoreOptions) -> Callable[[str], bool]:
