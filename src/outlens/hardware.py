@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from outlens.errors import OutlensError, UsageError
 from outlens.training.recipe import Precision
@@ -55,6 +56,13 @@ def channels_last(images: Tensor) -> Tensor:
     """As `contiguous(memory_format=channels_last)`, which leaves a grey image's strides, and so what follows, alone."""
     pixels = images.permute(0, 2, 3, 1)
     return pixels.flatten().view(pixels.shape).permute(0, 3, 1, 2)
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """x·weightᵀ + bias in fp32, with no gradient. On AMD's processors oneDNN is twice as fast at it as MKL."""
+    if x.device.type == "cpu" and torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available():
+        return functional.linear(x.to_mkldnn(), weight, bias).to_dense()
+    return functional.linear(x, weight, bias)
 
 
 def keep_freed_memory() -> None:

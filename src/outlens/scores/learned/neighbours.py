@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from outlens.hardware import linear
 from outlens.scores.learned.base import Remembered, smooth
 from outlens.scores.learned.descriptors import Sight
 
@@ -112,7 +113,7 @@ class Neighbours(Remembered):
             radii = torch.linalg.vector_norm(bank, dim=1)
             for start in range(0, len(asked), rows):
                 part = asked[start : start + rows]
-                squares = torch.addmm(radii.square(), part, bank.T, alpha=-2)
+                squares = linear(-2 * part, bank, radii.square())
                 if owners is not None and whose is not None:
                     squares.masked_fill_(whose[start : start + rows, None] == owners[region], torch.inf)
                 found.append(self._mean_of_nearest(squares, part, radii))

@@ -48,10 +48,10 @@ class Strata(Remembered):
         self.register_buffer("usual", torch.zeros(LEVELS, DEPTHS, SECTORS))
         axis, angles = (torch.arange(self.side) + 0.5) / self.side - 0.5, torch.arange(SECTORS) * math.tau / SECTORS
         down, across = (grid.flatten() for grid in torch.meshgrid(axis, axis, indexing="ij"))
-        along = down[:, None] * angles.sin() + across[:, None] * angles.cos()
+        along = angles.sin()[:, None] * down + angles.cos()[:, None] * across
         apart = (angles[:, None] - angles).cos().clamp(-1, 1).acos() * SECTORS / math.tau
         self.register_buffer("along", along, persistent=False)
-        self.register_buffer("sector", along.argmax(1), persistent=False)
+        self.register_buffer("sector", along.argmax(0), persistent=False)
         self.register_buffer("blur", (-apart.square() / (2 * _SECTOR_BLUR**2)).softmax(0), persistent=False)
 
     def describe(self, sight: Sight) -> Tensor:
@@ -61,8 +61,8 @@ class Strata(Remembered):
         grey = torch.from_numpy(planes).to(sight.images)[:, None]
         darkest, brightest = (sign * functional.max_pool2d(sign * grey, 2).flatten(1) for sign in (-1, 1))
         # The solid tissue's convex hull is where no direction goes further than that tissue does.
-        furthest = (self.along * (darkest > 255 * _SOLID)[:, :, None]).amax(1, keepdim=True)
-        depth = (furthest - self.along).amin(2)
+        furthest = (self.along * (darkest > 255 * _SOLID)[:, None]).amax(2, keepdim=True)
+        depth = (furthest - self.along).amin(1)
         # The 0.02 keeps the hull's own places, at depth 0, clear of the edge between outside and inside.
         growth = (0.02 + depth * _THICKENING / _THINNEST).clamp_min(-0.5)
         stratum = (growth.log1p() / _THICKENING).floor().clamp(-1, DEPTHS - 1)
