@@ -6,7 +6,9 @@ from outlens.scores.lpips import Lpips
 
 
 @pytest.mark.parametrize(("channels", "side", "taps"), [(1, 32, 5), (3, 32, 2), (3, 22, 5)])
-def test_the_hand_written_gradient_equals_autograd(channels, side, taps):
+@pytest.mark.parametrize("winograd", [True, False])
+def test_the_hand_written_gradient_equals_autograd(channels, side, taps, winograd, monkeypatch):
+    monkeypatch.setattr("outlens.projection.winograd.PAYS", winograd)
     network = Lpips.random((64, 64, 8, 8, 8)).double()
     images, targets = torch.rand(2, 2, channels, side, side, generator=torch.Generator().manual_seed(0)).double()
     images.requires_grad_()

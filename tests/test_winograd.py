@@ -10,7 +10,8 @@ from outlens.projection.winograd import FrozenConvolution
     [(3, 16, 20), (1, 68, 72), (35, 4, 4), (1, 4, 4), (6, 10, 10), (8, 4, 4), (4, 7, 7)],
     ids=lambda shape: "x".join(map(str, shape)),
 )
-def test_it_equals_the_direct_convolution_and_its_gradient(shape):
+def test_it_equals_the_direct_convolution_and_its_gradient(shape, monkeypatch):
+    monkeypatch.setattr("outlens.projection.winograd.PAYS", True)
     rng = torch.Generator().manual_seed(0)
     weight = torch.randn(72, 64, 3, 3, generator=rng) / 24
     maps = torch.randn(*shape, 64, generator=rng, requires_grad=True)

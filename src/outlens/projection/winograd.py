@@ -11,6 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+# With AVX-512 the direct convolution is as fast as the transforms alone.
+PAYS = torch.backends.cpu.get_cpu_capability() != "AVX512"
 # With fewer channels, the transforms cost more than they save. With fewer tiles, reading the larger weights does.
 MIN_CHANNELS = 64
 MIN_TILES = 24
@@ -67,7 +69,7 @@ class FrozenConvolution:
     def _tiling(self, maps: Tensor) -> "_Tiling | None":
         """The largest tile that pays, if any does."""
         batch, height, width, _ = maps.shape
-        if min(self._weight.shape[:2]) < MIN_CHANNELS:
+        if not PAYS or min(self._weight.shape[:2]) < MIN_CHANNELS:
             return None
         for tile in _MATRICES:
             if height % tile == 0 and width % tile == 0 and batch * height * width >= MIN_TILES * tile**2:
