@@ -63,7 +63,7 @@ def main() -> None:
     parser.add_argument("--precision", choices=get_args(Precision), default="auto")
     parser.add_argument("--ada", choices=get_args(Augmentation), default="off")
     parser.add_argument("--compile", action="store_true")
-    parser.add_argument("--rounds", type=int, default=16, help="of 16 steps; 20 checkpoints are in the time")
+    parser.add_argument("--rounds", type=int, default=64, help="of 16 steps; 20 checkpoints are in the time")
     arguments = parser.parse_args()
     config, recipe = SMALL, SMALL_RECIPE
     if arguments.config_f:

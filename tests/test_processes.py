@@ -29,8 +29,9 @@ def saved(tmp_path_factory):
     return lambda name: [load_file(folder / f"{name}{rank}.safetensors") for rank in (0, 1)]
 
 
-def test_replicas_that_start_apart_train_as_one(saved):
-    first, second = saved("whole")
+@pytest.mark.parametrize("run", ["whole", "joint"])
+def test_replicas_that_start_apart_train_as_one(saved, run):
+    first, second = saved(run)
     assert differing(first, second) == []
     assert not torch.equal(first["generator.synthesis.b4.const"], tiny_gan().generator.synthesis.b4.const)
     assert first["mean_path_length"] > 0

@@ -45,6 +45,20 @@ def test_the_average_moves_by_its_half_life():
     assert_close(gan.generator.synthesis.b4.const, 0.25 * start + 0.75 * trained)
 
 
+def test_a_shared_pass_gives_each_network_the_gradient_of_its_own_loss():
+    (stage,), real = training_stages(tiny_gan(), replace(PLAIN, encoder_share=0)), half_lit(8)
+    drawing, judging = list(stage.generator.parameters()), list(stage.gan.discriminator.parameters())
+    found = []
+    for loss, parameters in [
+        (stage._both_losses, drawing + judging),
+        (stage._generator_loss, drawing),
+        (stage._discriminator_loss, judging),
+    ]:
+        torch.manual_seed(0)
+        found.append(torch.autograd.grad(loss(real)["loss"], parameters))
+    assert_close(found[0], found[1] + found[2])
+
+
 def test_the_penalties_are_lazy():
     stage, numbers = first_step(Recipe(batch=4, r1_interval=3, path_length_interval=2))
     assert_close(stage.mean_path_length, 0.01 * numbers["path length"])

@@ -33,6 +33,9 @@ with suppress(Interrupted):
 _, stages, _ = run(folder / "broken", budget="64img", recipe=recipe, gan=tiny_gan(seed=7))
 save("resumed", stages[0].state_dict())
 
+_, stages, _ = run(folder / "joint", recipe=replace(recipe, reuse_fakes=True), gan=tiny_gan(seed=rank))
+save("joint", stages[0].state_dict())
+
 recipe = replace(RECONSTRUCTION, batch=8, micro_batch=2)
 gan, _, _ = run(folder / "redrawn", recipe=recipe, gan=tiny_gan(seed=rank), lpips=toy_lpips())
 save("redrawn", gan.state_dict())

@@ -1,6 +1,6 @@
 """One optimiser update, the same on any number of processes and in any amount of memory."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 
 import torch
@@ -39,7 +39,7 @@ class _Objective(nn.Module):
 
 
 class Descent:
-    """Updates one optimiser's parameters, and no others, so no network needs freezing for another's step.
+    """Updates its optimisers' parameters, and no others, so no network needs freezing for another's step.
 
     It adds autocast, gradient accumulation, the back-off when memory runs out, and the mean over processes.
 
@@ -47,10 +47,11 @@ class Descent:
         numbers = descend(lambda real: {"loss": (network(real) - real).square().mean()}, real)
     """
 
-    def __init__(self, optimizer: Optimizer, recipe: Recipe) -> None:
-        self._optimizer = optimizer
+    def __init__(self, optimizer: Optimizer | Sequence[Optimizer], recipe: Recipe) -> None:
+        self._optimizers = [optimizer] if isinstance(optimizer, Optimizer) else optimizer
+        groups = [group for each in self._optimizers for group in each.param_groups]
         self._precision = recipe.precision
-        self._parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+        self._parameters = [parameter for group in groups for parameter in group["params"]]
         self._micro_batch = recipe.micro_batch
         self._objective: nn.Module = _Objective(self._parameters)
 
@@ -67,7 +68,8 @@ class Descent:
         for parameter in self._parameters:
             if parameter.grad is not None:
                 parameter.grad.nan_to_num_(nan=0.0, posinf=_GRADIENT_LIMIT, neginf=-_GRADIENT_LIMIT)
-        self._optimizer.step()
+        for optimizer in self._optimizers:
+            optimizer.step()
         return {name: processes.mean(value) for name, value in numbers.items()}
 
     def _accumulate_together(self, loss: Loss, batches: tuple[Tensor, ...], size: int) -> dict[str, Tensor]:
@@ -80,7 +82,8 @@ class Descent:
             raise OutlensError(f"A GPU runs out of memory on {size} images: give a smaller --micro-batch.") from error
 
     def _accumulate(self, loss: Loss, batches: tuple[Tensor, ...], size: int) -> dict[str, Tensor]:
-        self._optimizer.zero_grad()
+        for optimizer in self._optimizers:
+            optimizer.zero_grad()
         objective, total = self._objective, len(batches[0])
         numbers: dict[str, Tensor] = {}
         for start in range(0, total, size):

@@ -119,8 +119,8 @@ def _affordable(budget: Budget, config: GanConfig, recipe: Recipe, device: torch
 
 def seconds_per_kimg(config: GanConfig, recipe: Recipe, device: torch.device) -> float:
     """A rough estimate for the GAN's stage on a typical device of this kind, with all its threads and processes."""
-    # In passes of one network: the generator's step takes 5, and the discriminator's 6, or 7 if it draws anew.
-    passes = 11.0 if recipe.reuse_fakes else 12.0
+    # In passes of one network: the generator's step takes 5, and the discriminator's 7, or 5 if they share the fakes.
+    passes = 10.0 if recipe.reuse_fakes else 12.0
     passes += 7 / recipe.r1_interval if recipe.r1_weight(config.resolution) else 0
     passes += 3.5 / recipe.path_length_interval if recipe.path_length_weight else 0
     cost = passes * _cost_of_a_pass(config)

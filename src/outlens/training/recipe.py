@@ -25,7 +25,7 @@ class Recipe:
         mirror: Flip half of the real images from left to right.
         ada: Adaptive augmentation, and the filter of its geometry: `sym6` is the paper's, `bilinear` is cheaper.
         ada_kimg: The images that it takes the augmentation's probability to go from 0 to 1.
-        reuse_fakes: Train the discriminator on the images of the generator's step, which saves a pass.
+        reuse_fakes: Update both networks at once from the same generated images, which saves a pass of each.
         reconstruct: Train StyleGAN2 with its encoder to redraw real images, for runs too short for the adversarial
             loss alone. Path length, mixing, the average, ADA and `compile` then do not apply.
         frozen_layers: How many of the discriminator's layers, from the image side, are not trained.

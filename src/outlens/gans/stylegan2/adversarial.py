@@ -10,6 +10,7 @@ from torch.nn.functional import softplus
 from outlens.errors import UsageError
 from outlens.gans.slopes import slope
 from outlens.gans.stylegan2.gan import StyleGan2
+from outlens.hardware import full_precision
 from outlens.training import processes
 from outlens.training.ada import AdaptiveAugmentation
 from outlens.training.augmentation import mirror
@@ -35,7 +36,8 @@ def discriminator_adam(gan: StyleGan2, recipe: Recipe, *, lr: float, betas: tupl
 
 def discriminator_loss(on_fake: Tensor, on_real: Tensor) -> dict[str, Tensor]:
     """softplus(D(fake)) + softplus(−D(real))"""
-    return {"loss": (softplus(on_fake) + softplus(-on_real)).mean(), "sign": on_real.sign().mean()}
+    loss = (softplus(on_fake) + softplus(-on_real)).mean()
+    return {"loss": loss, "discriminator": loss, "real sign": on_real.sign().mean()}
 
 
 def r1_loss(discriminate: Callable[[Tensor], Tensor], real: Tensor, weight: float) -> dict[str, Tensor]:
@@ -68,8 +70,11 @@ class AdversarialStage(Stage):
             ),
             "discriminator": discriminator_adam(gan, recipe, lr=recipe.lr, betas=recipe.betas),
         }
-        self._descend_generator = Descent(self.optimizers["generator"], recipe)
-        self._descend_discriminator = Descent(self.optimizers["discriminator"], recipe)
+        if recipe.reuse_fakes:
+            self._descend_generator = self._descend_discriminator = Descent(list(self.optimizers.values()), recipe)
+        else:
+            self._descend_generator = Descent(self.optimizers["generator"], recipe)
+            self._descend_discriminator = Descent(self.optimizers["discriminator"], recipe)
         # The penalties call the networks directly, since compiled graphs have no second derivative.
         self._synthesize: Callable[..., Tensor] = self.generator.synthesis.forward
         self._discriminate: Callable[..., Tensor] = gan.discriminator.forward
@@ -79,23 +84,23 @@ class AdversarialStage(Stage):
     def step(self, real: Tensor, position: Position) -> dict[str, Tensor]:
         recipe = self.recipe
         real = mirror(real) if recipe.mirror else real
-        fake = torch.empty_like(real)
 
-        generator = self._descend_generator(self._generator_loss, self._draw_z(len(real)), fake)
-        numbers = {"generator": generator["loss"]}
+        loss = self._both_losses if recipe.reuse_fakes else self._generator_loss
+        numbers = self._descend_generator(loss, real)
         if recipe.path_length_weight and position.step % recipe.path_length_interval == 0:
             path = self._descend_generator(self._path_length_loss, self._draw_z(max(1, len(real) // 2)))
             self.mean_path_length.lerp_(path["length"].nan_to_num(0, 0, 0), _PATH_LENGTH_DECAY)
             numbers["path length"] = path["length"]
 
-        discriminator = self._descend_discriminator(self._discriminator_loss, real, fake)
-        numbers |= {"discriminator": discriminator["loss"], "real sign": discriminator["sign"]}
+        if not recipe.reuse_fakes:
+            numbers |= self._descend_discriminator(self._discriminator_loss, real)
+        del numbers["loss"]
         if self.gamma and position.step % recipe.r1_interval == 0:
             numbers["R1"] = self._descend_discriminator(self._r1_loss, real)["penalty"]
 
         self._update_average(position.images + recipe.batch)
         if recipe.ada != "off":
-            self.ada.adapt(discriminator["sign"], position.step)
+            self.ada.adapt(numbers["real sign"], position.step)
             numbers["ADA p"] = self.ada.probability.clone()
         return numbers
 
@@ -114,20 +119,33 @@ class AdversarialStage(Stage):
         cut = int(torch.randint(1, slots, ()))
         return torch.cat([first.expand(-1, cut, -1), second.expand(-1, slots - cut, -1)], 1)
 
-    def _generate(self, z: Tensor) -> Tensor:
-        return self._synthesize(self._styles(z), self.generator.synthesis.draw_noise(len(z), z.device))
+    def _generate(self, count: int) -> Tensor:
+        z = self._draw_z(count)
+        return self._synthesize(self._styles(z), self.generator.synthesis.draw_noise(count, z.device))
 
-    def _generator_loss(self, z: Tensor, keep: Tensor) -> dict[str, Tensor]:
-        """softplus(−D(G(z))). The images are left in `keep`."""
-        fake = self._generate(z)
-        keep.copy_(fake.detach())
-        return {"loss": softplus(-self._discriminate(self.ada(fake))).mean()}
+    def _judge(self, images: Tensor) -> Tensor:
+        return self._discriminate(self.ada(images))
 
-    def _discriminator_loss(self, real: Tensor, fake: Tensor) -> dict[str, Tensor]:
-        if not self.recipe.reuse_fakes:
-            with torch.no_grad():
-                fake = self._generate(self._draw_z(len(real)))
-        return discriminator_loss(self._discriminate(self.ada(fake)), self._discriminate(self.ada(real)))
+    def _generator_loss(self, real: Tensor) -> dict[str, Tensor]:
+        """softplus(−D(G(z)))"""
+        loss = softplus(-self._judge(self._generate(len(real)))).mean()
+        return {"loss": loss, "generator": loss}
+
+    def _discriminator_loss(self, real: Tensor) -> dict[str, Tensor]:
+        with torch.no_grad():
+            fake = self._generate(len(real))
+        return discriminator_loss(self._judge(fake), self._judge(real))
+
+    def _both_losses(self, real: Tensor) -> dict[str, Tensor]:
+        """One pass of the discriminator over the fakes serves both networks, and each gets only its own gradient."""
+        fake = self._generate(len(real))
+        shown = fake.detach().requires_grad_()
+        on_fake = self._judge(shown)
+        generator = softplus(-on_fake).mean()
+        with full_precision(real.device):
+            (pull,) = torch.autograd.grad(generator, shown, retain_graph=True)
+        numbers = discriminator_loss(on_fake, self._judge(real))
+        return numbers | {"loss": numbers["loss"] + (fake * pull).sum(), "generator": generator}
 
     def _r1_loss(self, real: Tensor) -> dict[str, Tensor]:
         """The gradient is taken back through the augmentation."""

@@ -97,8 +97,8 @@ class ReconstructionStage(Stage):
 
     def _step_discriminator(self, real: Tensor, fake: Tensor, step: int) -> dict[str, Tensor]:
         descend, network, interval = self._descend["discriminator"], self.gan.discriminator, self.recipe.r1_interval
-        judged = descend(lambda real, fake: discriminator_loss(network(fake), network(real)), real, fake)
-        numbers = {"discriminator": judged["loss"], "real sign": judged["sign"]}
+        numbers = descend(lambda real, fake: discriminator_loss(network(fake), network(real)), real, fake)
+        del numbers["loss"]
         if self.gamma and step % interval == 0:
             numbers["R1"] = descend(lambda real: r1_loss(network, real, self.gamma * interval), real)["penalty"]
         return numbers
