@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-# The test processes already fill the cores.
-os.environ.setdefault("OMP_NUM_THREADS", "1")
+# The test processes already fill the cores, and on one thread batches are measured strictly in turn.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 settings.register_profile("outlens", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("outlens")

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from outlens.items.base import Cut
 from outlens.model import Model
-from outlens.progress import Progress
+from outlens.progress import Progress, silent
 from outlens.results import CaseResult
 from outlens.scoring.jobs import Job
 from outlens.scoring.journal import Journal
 from outlens.scoring.judging import Tally, failed
+from outlens.scoring.lanes import in_lanes
 from outlens.scoring.measuring import Measured, Measurer
 from outlens.scoring.options import ScoreOptions
 from outlens.scoring.reading import Piece, Reader, Watch
@@ -41,11 +42,21 @@ class Scorer:
 
     def score(self, jobs: Iterable[Job], advance: Advance) -> Generator[CaseResult]:
         done = self._journal.items_done if self._journal else lambda job: 0
-        tally = None
-        with closing(self.reader.batches(jobs, done)) as batches:
-            for batch in batches:
-                filled = [piece for piece in batch if piece.items and not (tally and tally.failure)]
-                measured = dict(zip(map(id, filled), self.measure(filled, _within(batch, advance)), strict=True))
+        tally: Tally | None = None
+        # The other projectors' batches last too long to go without progress, or to wait for after Ctrl-C.
+        quick = self.measure.projector == "encoder" and self.measure.model.device.type == "cpu"
+
+        def measure(batch: list[Piece]) -> tuple[list[Piece], dict[int, Measured | str]]:
+            lost = current.job if (current := tally) and current.failure else None
+            filled = [piece for piece in batch if piece.items and piece.job is not lost]
+            found = self.measure(filled, silent if quick else _within(batch, advance))
+            return batch, dict(zip(map(id, filled), found, strict=True))
+
+        with (
+            closing(self.reader.batches(jobs, done)) as batches,
+            closing(in_lanes(measure, batches) if quick else (measure(batch) for batch in batches)) as results,
+        ):
+            for batch, measured in results:
                 for piece in batch:
                     if piece.cut is None:
                         yield failed(piece.job, piece.failure)
