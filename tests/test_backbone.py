@@ -11,7 +11,7 @@ import outlens
 from outlens.cli.app import app
 from outlens.errors import UsageError
 from outlens.scores.backbone import Backbone
-from outlens.scores.resnet import ResNetTrunk
+from outlens.scores.resnet import ResNetTrunk, _max_pool
 from outlens.storage import model_folder
 from tests.support.models import normal_images, tiny_presets
 
@@ -45,6 +45,12 @@ def test_the_trunk_is_timms_resnet18_in_colour_and_in_grey():
     for images in (torch.randn(2, 3, 40, 40), torch.randn(2, 1, 33, 33)):
         torch.testing.assert_close(trunk(images), reference(images.expand(-1, 3, -1, -1)), rtol=1e-4, atol=1e-3)
         torch.testing.assert_close(trunk(images, 1), trunk(images)[:1])
+
+
+@pytest.mark.parametrize("shape", [(2, 2), (6, 10), (7, 8)])
+def test_pooling_without_indices_is_pytorch_s(shape):
+    maps = torch.randn(2, 3, *shape)
+    assert torch.equal(_max_pool(maps), torch.nn.functional.max_pool2d(maps, 3, 2, 1))
 
 
 @pytest.mark.parametrize("architecture", ["convnext_atto", "test_vit"])

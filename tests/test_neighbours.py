@@ -1,5 +1,7 @@
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from outlens.scores.learned import neighbours
 from outlens.scores.learned.neighbours import Neighbours, Search
@@ -9,7 +11,7 @@ LENGTH, SIDE = 6, 4
 
 def learned(descriptors, patient, **design):
     """A search over descriptors as they are given, and the normals' cross-fitted differences."""
-    search = Search(describe=lambda given, side: given, length=lambda *widths: LENGTH, stride=4, **design)
+    search = Search(describe=lambda images, side: images, length=lambda *widths: LENGTH, stride=4, **design)
     score = Neighbours(search, size=4 * SIDE, channels=1, widths=(1, 1), normals=len(descriptors))
     shapes = [buffer.shape for buffer in score.buffers()]
     differences = score.learn(descriptors, patient, torch.Generator().manual_seed(0))
@@ -73,3 +75,14 @@ def test_the_axes_that_are_kept_are_those_along_which_the_normals_vary():
     normal, new = (descriptors_of(30, seed) * torch.tensor([0, 1, 0, 0, 1, 0]) for seed in (0, 1))
     score, _ = learned(normal, torch.arange(30), neighbours=1, axes=2)
     torch.testing.assert_close(search(score, new).flatten(), brute_force(new, normal, 1), atol=1e-3, rtol=1e-3)
+
+
+@given(st.sampled_from([7, 160, 1000, 4096]), st.integers(1, 7), st.integers(1, 5000), st.floats(0, 1))
+def test_the_smallest_are_topk_s_despite_ties_and_masked_entries(length, count, levels, masked):
+    rng = torch.Generator().manual_seed(0)
+    values = torch.randint(levels, (5, length), generator=rng).float()
+    values[torch.rand(5, length, generator=rng) < masked] = torch.inf
+    found, which = neighbours.smallest(values, count)
+    assert torch.equal(found.sort().values, values.sort().values[:, :count])
+    assert torch.equal(values.gather(1, which), found)
+    assert all(len(row.unique()) == count for row in which)

@@ -30,7 +30,7 @@ from outlens.scores.lpips import Lpips
 from outlens.scores.registry import build_scores
 from outlens.settings import Settings, check_projector
 
-PIXELS_A_BATCH = {"cpu": 2**18, "cuda": 2**23}
+PIXELS_A_BATCH = {"cpu": 2**19, "cuda": 2**23}
 
 T = TypeVar("T")
 Columns = dict[str, Values]
@@ -145,7 +145,7 @@ class Model(nn.Module):
         """One batch beside its reconstructions. The latents of an item that the GAN cannot draw are NaN."""
         real = to_images(pixels, self.device)
         projection = self._projector(projector)(resize(real, self.gan.config.resolution), progress)
-        drawn = projection.images.flatten(1).isfinite().all(1, keepdim=True)
+        drawn = projection.images.flatten(1).sum(1, keepdim=True).isfinite()
         return Comparison(
             real=real,
             fake=resize(projection.images.float().nan_to_num(0.0, 0.0, 0.0), self.preprocessing.size),

@@ -44,5 +44,16 @@ class ResNetTrunk(nn.Module):
         """Maps at strides 4 and 8. One channel stands for three equal ones."""
         weight = self.conv1.weight if x.shape[1] == 3 else self.conv1.weight.sum(1, keepdim=True)
         x = functional.conv2d(x, weight.to(memory_format=torch.channels_last), self.conv1.bias, 2, 3)
-        fine = self.layer1(functional.max_pool2d(x.contiguous(memory_format=torch.channels_last), 3, 2, 1).relu_())
+        fine = self.layer1(_max_pool(x.contiguous(memory_format=torch.channels_last)).relu_())
         return [fine, self.layer2(fine)] if scales > 1 else [fine]
+
+
+def _max_pool(x: Tensor) -> Tensor:
+    """3×3 at stride 2. PyTorch's own also notes where each maximum lies, which only a gradient needs."""
+    if x.requires_grad or x.shape[2] % 2 or x.shape[3] % 2:
+        return functional.max_pool2d(x, 3, 2, 1)
+    for axis in (2, 3):
+        even, odd = x.unflatten(axis, (-1, 2)).unbind(axis + 1)
+        x, last = torch.maximum(even, odd), odd.shape[axis] - 1
+        x.narrow(axis, 1, last).clamp_min_(odd.narrow(axis, 0, last))
+    return x

@@ -42,8 +42,9 @@ def stain_free_features(sight: Sight, side: int) -> Tensor:
     The contrast is made standard. Coarser features follow the direction of fibres, and so mark normal stroma.
     """
     density = ((sight.images[:, :1] + 1) / 2 + _DARKEST).log()
-    spread, mean = torch.std_mean(density, (2, 3), keepdim=True)
-    (fine,) = sight.backbone.of_standardised((density - mean) / (spread + _FAINTEST), scales=1)
+    density -= density.mean((2, 3), keepdim=True)
+    spread = (density.square().sum((2, 3), keepdim=True) / (density[0].numel() - 1)).sqrt()
+    (fine,) = sight.backbone.of_standardised(density / (spread + _FAINTEST), scales=1)
     return functional.adaptive_avg_pool2d(fine, side)
 
 

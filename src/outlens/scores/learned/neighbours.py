@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,6 +12,7 @@ from outlens.scores.learned.base import Remembered, smooth
 from outlens.scores.learned.descriptors import Sight
 
 _VECTORS_FOR_AXES = 20_000
+_GROUP = 16
 _DISTANCES_AT_ONCE = {"cpu": 2**20, "cuda": 2**27}
 
 
@@ -127,10 +129,27 @@ class Neighbours(Remembered):
         if count == 1 and not self.search.relative:
             nearest, unit = squares.amin(1, keepdim=True), radii.new_ones(())
         else:
-            nearest, which = squares.topk(count, largest=False, sorted=False)
+            nearest, which = smallest(squares, count)
             unit = radii[which].mean(1) + 1e-6 if self.search.relative else radii.new_ones(())
         distances = (nearest + queries.square().sum(1, keepdim=True)).clamp_min(0).sqrt()
         return distances.masked_fill(distances.isinf(), torch.nan).nanmean(1) / unit
+
+
+def smallest(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """As `topk`, unsorted. The smallest of a row lie in the `count` groups with the lowest minima, which are quick."""
+    rows, length = values.shape
+    if length % _GROUP or length < 2 * _GROUP * count:
+        return values.topk(count, largest=False, sorted=False)
+    groups, starts = values.view(rows, _GROUP, -1), torch.arange(0, length, length // _GROUP, device=values.device)
+    candidates = (_lowest(groups.amin(1), count)[:, None] + starts[:, None]).flatten(1)
+    which = candidates.gather(1, _lowest(values.gather(1, candidates), count))
+    return values.gather(1, which), which
+
+
+def _lowest(values: Tensor, count: int) -> Tensor:
+    if values.device.type != "cpu":
+        return values.topk(count, largest=False, sorted=False).indices
+    return torch.from_numpy(np.argpartition(values.numpy(), count - 1)[:, :count])  # NumPy's is vectorised.
 
 
 def _principal_axes(centred: Tensor, count: int) -> Tensor:
