@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 SIGNIFICANCE = 0.01
 
 
@@ -22,10 +24,12 @@ class Drift:
 
 
 def binomial_tail(count: int, trials: int, rate: float) -> float:
-    """P(at least `count` of `trials`)."""
-    from scipy.special import bdtrc
-
-    return float(bdtrc(count - 1, trials, rate)) if count > 0 else 1.0
+    """P(at least `count` of `trials`), by P(k) = P(k − 1)·(n − k + 1)/k·p/(1 − p). SciPy is slow to import."""
+    if count <= 0 or rate >= 1:
+        return 1.0
+    k = np.arange(1, trials + 1)
+    logs = trials * np.log1p(-rate) + np.log((trials - k + 1) / k * (rate / (1 - rate))).cumsum()
+    return float(np.exp(logs[count - 1 :]).sum())
 
 
 def find_drift(flagged: int, judged: int, rate: float) -> Drift | None:

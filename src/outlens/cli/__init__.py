@@ -1,6 +1,7 @@
 """Argument parsing and progress only."""
 
 import gc
+import importlib
 import io
 import sys
 import time
@@ -19,6 +20,17 @@ def main() -> None:
         app(prog_name="outlens")
     finally:
         gc.freeze()  # Or Python would search all of PyTorch's objects for garbage as it exits.
+
+
+def import_torch() -> None:
+    """A sixth of its import is the collector's, looking for garbage among objects that all stay."""
+    if "torch" not in sys.modules:
+        gc.disable()
+        try:
+            importlib.import_module("torch")
+        finally:
+            gc.freeze()
+            gc.enable()
 
 
 def start_time() -> float:

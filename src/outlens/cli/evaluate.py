@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from outlens.cli import import_torch
 from outlens.cli import options as shared
 from outlens.cli.console import say, show_progress
 from outlens.errors import UsageError
@@ -85,6 +86,7 @@ def command(
     else:
         sets, unlabelled = _sort_arguments(anomalous or [], inputs or [])
         with show_progress() as progress:
+            import_torch()
             from outlens.evaluation.evaluate import evaluate
             from outlens.storage.model_folder import load_model
 

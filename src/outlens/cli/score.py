@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from outlens.cli import import_torch
 from outlens.cli import options as shared
 from outlens.cli.console import say, show_progress
 
@@ -34,6 +35,7 @@ def command(
     Writes scores.csv, cases.csv, maps/ and report.html. Repeat an interrupted command to finish it.
     Exits with 0 if every case was judged, flagged or not; 1 if some could not be; 2 for a wrong call.
     """
+    import_torch()
     from outlens.scoring.options import ScoreOptions
 
     options = ScoreOptions(
