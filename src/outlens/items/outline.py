@@ -25,7 +25,8 @@ def body_outline(plane: NDArray[np.uint8]) -> NDArray[np.uint8] | None:
     bulk = np.bincount(parts[_opened(solid, 5) > 0], minlength=count)
     if not bulk.any():
         return None
-    hull = cv2.convexHull(cv2.findNonZero(solid * (bulk >= _SMALLEST_PART * bulk.max())[parts]))
+    trunk = solid * (bulk >= _SMALLEST_PART * bulk.max())[parts]
+    hull = cv2.convexHull(np.concatenate(cv2.findContours(trunk, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]))
     outline = cv2.fillConvexPoly(np.zeros_like(solid), hull, 1)
     outline = cv2.dilate(outline, _disc(round(_MARGIN * cv2.boundingRect(hull)[2])))
     return cv2.resize(outline, (width, height), interpolation=cv2.INTER_NEAREST_EXACT).astype(np.uint8, copy=False)
@@ -48,10 +49,11 @@ def _without_arms(solid: NDArray) -> NDArray:
     _, pieces, boxes, _ = cv2.connectedComponentsWithStats(solid)
     for piece in np.unique(pieces[_opened(solid, 5) > 0]):
         left, _, across, down, area = boxes[piece]
-        shared = np.isin(pieces[:, left : left + across], (0, piece), invert=True).any(axis=0)
         is_round = down < 2 * across and area > _ARM_FILL * across * down
-        if is_round and area < _LARGEST_ARM * np.count_nonzero(pieces) and shared.mean() < 1 / 3:
-            solid = solid * (pieces != piece)
+        if is_round and area < _LARGEST_ARM * np.count_nonzero(pieces):
+            columns = pieces[:, left : left + across]
+            if ((columns != 0) & (columns != piece)).any(axis=0).mean() < 1 / 3:
+                solid = solid * (pieces != piece)
     return solid
 
 
