@@ -25,7 +25,7 @@ TISSUE, CT = "lymph-node", "liver-ct"
 FIT_OPTIONS = {TISSUE: ("--preset", "pathology", "--mpp", MPP), CT: ("--preset", "liver-ct", "--window", 60, 200)}
 RIVAL_SIZES = {TISSUE: 96, CT: 128}
 BARE = ("--no-maps", "--no-report")
-SECTIONS = ("help", "fit", "image", "folder", "series", "slide", "sparse", "evaluate", "rivals")
+SECTIONS = ("help", "fit", "image", "folder", "series", "slide", "sparse", "evaluate", "workers", "serve", "rivals")
 
 
 @dataclass(frozen=True)
@@ -116,6 +116,19 @@ class Benchmark:
                 f"evaluate, {count:,} images", TISSUE, self._make("folder", self._data / TISSUE / "test", count)
             )
 
+    def workers(self) -> None:
+        count, cores = self._scaled(self._settings.images)[-1], str(len(os.sched_getaffinity(0)))
+        source = self._make("folder", self._data / TISSUE / "test", count)
+        self._score(
+            f"score {' '.join(BARE)} --workers {cores}, {count:,} images", TISSUE, source, *BARE, "--workers", cores
+        )
+
+    def serve(self) -> None:
+        self._serve("one image", TISSUE, self._make("folder", self._data / TISSUE / "test", 1), repeats=20)
+        self._serve(f"{self._settings.slices}-slice series", CT, self._make("series", 1, self._settings.slices))
+        side = self._settings.slide_side
+        self._serve(f"slide of side {side:,}", TISSUE, self._slide(side, side))
+
     def rivals(self) -> None:
         fewer = ("--train-images", self._settings.rival_images) if self._settings.rival_images else ()
         for domain, size in RIVAL_SIZES.items():
@@ -177,6 +190,10 @@ class Benchmark:
         run = python("-m", "outlens", "score", self._model(domain), source, "-o", out := self._fresh("out"), *options)
         with (out / "scores.csv").open() as table:
             self._record(Row(what, run.seconds, run.peak_mb, sum(1 for _ in table) - 1))
+
+    def _serve(self, what: str, domain: str, source: Path, repeats: int = 3) -> None:
+        found = workload("http", self._model(domain), source, repeats).answer
+        self._record(Row(f"POST /score, {what}", found["seconds"], found["peak_mb"], found["items"]))
 
     def _evaluate(self, what: str, domain: str, test: Path) -> None:
         sets = sorted(folder for folder in test.iterdir() if folder.is_dir() and folder.name != "normal")

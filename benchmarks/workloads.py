@@ -1,11 +1,14 @@
-"""The inputs that `speed.py` times, and its use of the Python API. Each runs in a process of its own.
+"""The inputs that `speed.py` times, and its use of the Python API and the server. Each runs in a process of its own.
 
 python -m benchmarks.workloads FUNCTION JSON-ARGUMENTS
 """
 
 import json
 import math
+import resource
 import shutil
+import socket
+import subprocess
 import sys
 import time
 from functools import cache
@@ -85,5 +88,33 @@ def api(model: str, source: str, repeats: int) -> None:
     print(json.dumps({"seconds": float(np.median(seconds)), "items": result.summary.items}))
 
 
+def http(model: str, source: str, repeats: int) -> None:
+    """Print the median time of uploading all the files to a server on loopback, and the server's peak memory."""
+    import httpx
+
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    files = [("file", (file.name, file.read_bytes())) for file in sorted(filter(Path.is_file, Path(source).rglob("*")))]
+    client, seconds = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=600, trust_env=False), []
+    with subprocess.Popen([sys.executable, "-m", "outlens", "serve", model, "--port", str(port)]) as server:
+        try:
+            while server.poll() is None and not _listens(port):
+                time.sleep(0.1)
+            for _ in range(repeats):
+                began = time.perf_counter()
+                cases = client.post("/score", files=files).raise_for_status().json()["cases"]
+                seconds.append(time.perf_counter() - began)
+        finally:
+            server.terminate()
+    peak_mb, items = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024, sum(case["items"] for case in cases)
+    print(json.dumps({"seconds": float(np.median(seconds)), "items": items, "peak_mb": peak_mb}))
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 if __name__ == "__main__":
-    {function.__name__: function for function in (folder, series, slide, api)}[sys.argv[1]](*json.loads(sys.argv[2]))
+    functions = {function.__name__: function for function in (folder, series, slide, api, http)}
+    functions[sys.argv[1]](*json.loads(sys.argv[2]))
