@@ -58,7 +58,9 @@ def test_mapping(gan):
     assert_close(mapping(z), act(slow_dense(z / z.square().mean(1, keepdim=True).sqrt(), mapping.fc0, 0.01)))
 
 
-def test_synthesis_equals_a_weight_for_each_sample(gan):
+@pytest.mark.parametrize("narrow_below", [0, 32])
+def test_synthesis_equals_a_weight_for_each_sample(gan, narrow_below, monkeypatch):
+    monkeypatch.setattr("outlens.gans.stylegan2.generator._BF16_VECTOR", narrow_below)
     synthesis = gan.generator.synthesis
     ws, noise = torch.randn(2, 6, 8), synthesis.draw_noise(2, torch.device("cpu"))
     slow = torch.stack([slow_synthesis(synthesis, ws[i], [plane[i] for plane in noise]) for i in range(2)])

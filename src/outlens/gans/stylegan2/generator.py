@@ -13,6 +13,8 @@ from outlens.gans.resampling import blur, upsample
 from outlens.hardware import channels_last, full_precision
 
 MAPPING_LR_MULTIPLIER = 0.01
+_BF16_VECTOR = 32
+"""Over fewer channels than this, a CPU broadcasts bf16 one value at a time."""
 
 
 class Mapping(nn.Module):
@@ -62,8 +64,13 @@ class ModulatedConv(nn.Module):
         else:
             x = functional.conv2d(x, self.weight, padding=1)
         x = x * scale.to(x.dtype)[:, :, None, None]
-        x += ((self.noise_const if noise is None else noise) * (self.noise_strength * ACTIVATION_GAIN)).to(x.dtype)
-        x += (self.bias * ACTIVATION_GAIN).to(x.dtype)[:, None, None]
+        noise = (self.noise_const[None, None] if noise is None else noise) * (self.noise_strength * ACTIVATION_GAIN)
+        bias = self.bias * ACTIVATION_GAIN
+        if len(bias) < _BF16_VECTOR:
+            x += (noise.movedim(1, 3) + bias).movedim(3, 1).to(x.dtype)
+        else:
+            x += noise.to(x.dtype)
+            x += bias.to(x.dtype)[:, None, None]
         return clamped(functional.leaky_relu_(x, SLOPE), self.limit)
 
 
