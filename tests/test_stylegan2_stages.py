@@ -102,5 +102,6 @@ def test_a_compiled_step_equals_an_eager_one(monkeypatch):
     # This backend traces both passes as the default does, without the minute that a C++ compiler takes.
     compile_ = torch.compile
     monkeypatch.setattr(torch, "compile", lambda function: compile_(function, backend="aot_eager", fullgraph=True))
-    eager, compiled = (first_step(replace(PLAIN, compile=choice, precision="fp32"))[1] for choice in (False, True))
+    recipe = replace(PLAIN, precision="fp32", batch=20, micro_batch=12)
+    eager, compiled = (first_step(replace(recipe, compile=choice))[1] for choice in (False, True))
     assert_close(compiled, eager, rtol=1e-3, atol=1e-4)

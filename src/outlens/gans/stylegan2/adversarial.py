@@ -140,7 +140,7 @@ class AdversarialStage(Stage):
         """One pass of the discriminator over the fakes serves both networks, and each gets only its own gradient."""
         fake = self._generate(len(real))
         shown = fake.detach().requires_grad_()
-        on_fake = self._judge(shown)
+        on_fake = self.gan.discriminator(self.ada(shown))  # A compiled graph may be run backward only once.
         generator = softplus(-on_fake).mean()
         with full_precision(real.device):
             (pull,) = torch.autograd.grad(generator, shown, retain_graph=True)
