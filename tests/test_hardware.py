@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from outlens.errors import OutlensError, UsageError
-from outlens.hardware import BatchLimit, autocast, channels_last, pick_device
+from outlens.hardware import BatchLimit, autocast, channels_last, linear, pick_device
 
 
 @pytest.mark.parametrize(("gpus", "expected"), [(0, "cpu"), (2, "cuda")])
@@ -53,3 +53,11 @@ def test_the_batch_halves_until_it_fits_and_stays_there():
 def test_no_room_for_one_image_is_a_sentence():
     with pytest.raises(OutlensError, match="even on one image"):
         BatchLimit(4).run(fitting_in(0))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_linear_takes_any_layout_and_ignores_autocast(dtype):
+    x, weight, bias = (torch.randn(shape, dtype=dtype)[..., ::2] for shape in ((5, 12), (7, 12), (14,)))
+    with torch.autocast("cpu"):
+        found = linear(x, weight, bias)
+    torch.testing.assert_close(found, x @ weight.T + bias)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -77,6 +78,12 @@ def test_no_order_or_company_changes_a_score(detector, chosen):
     images[0], images[5] = 255, 0
     expected = detector.score(images).scores[chosen]
     np.testing.assert_allclose(detector.score(images[chosen]).scores, expected, rtol=1e-3, atol=1e-3)
+
+
+def test_a_caller_s_autocast_changes_no_score(detector):
+    with torch.autocast("cpu"):
+        inside = detector.score(normal_images(2)).scores
+    np.testing.assert_array_equal(inside, detector.score(normal_images(2)).scores)
 
 
 def test_empty_input_is_refused(detector, tmp_path):

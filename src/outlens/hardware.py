@@ -59,10 +59,12 @@ def channels_last(images: Tensor) -> Tensor:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """x·weightᵀ + bias in fp32, with no gradient. On AMD's processors oneDNN is twice as fast at it as MKL."""
-    if x.device.type == "cpu" and torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available():
-        return functional.linear(x.to_mkldnn(), weight, bias).to_dense()
-    return functional.linear(x, weight, bias)
+    """x·weightᵀ + bias, with no gradient. On AMD's processors oneDNN is twice as fast at it as MKL."""
+    both = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+    with full_precision(x.device):
+        if both and x.is_cpu and x.dtype == torch.float32:
+            return functional.linear(x.to_mkldnn(), weight.contiguous(), bias.contiguous()).to_dense()
+        return functional.linear(x, weight, bias)
 
 
 def keep_freed_memory() -> None:

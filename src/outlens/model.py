@@ -15,7 +15,7 @@ from outlens.errors import UsageError
 from outlens.gans.base import Gan
 from outlens.gans.registry import build_gan
 from outlens.gans.resampling import resize
-from outlens.hardware import BatchLimit, keep_freed_memory
+from outlens.hardware import BatchLimit, full_precision, keep_freed_memory
 from outlens.items.base import Maps, Pixels
 from outlens.items.preprocessing import Preprocessing
 from outlens.progress import Progress, silent
@@ -181,8 +181,9 @@ class Model(nn.Module):
             )
             return size
 
-        while done < len(pixels):
-            done += self._limit.run(take)
+        with full_precision(self.device):  # A caller's autocast would move the scores off their calibration.
+            while done < len(pixels):
+                done += self._limit.run(take)
         return results
 
     def _map(self, measures: Mapping[str, Measure]) -> Maps:
