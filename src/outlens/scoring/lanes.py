@@ -16,11 +16,14 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 LANES = 2
+# OpenMP keeps a number for each thread, but PyTorch gives the last one that was set to all new threads.
+_SHARING = threading.Lock()
 
 
 def in_lanes(work: Callable[[T], R], batches: Iterator[T]) -> Generator[R]:
     """As `map`, in order. A lone batch keeps all the threads."""
-    threads = torch.get_num_threads()
+    with _SHARING:
+        threads = torch.get_num_threads()
     first = list(islice(batches, LANES)) if threads >= LANES else []
     if len(first) < LANES:
         yield from map(work, chain(first, batches))
@@ -45,7 +48,7 @@ def _start(threads: int) -> ThreadPoolExecutor:
         torch.set_num_threads((threads + lane) // LANES)
         together.wait(timeout=60)
 
-    list(pool.map(take_a_share, range(LANES)))
-    # OpenMP keeps a number for each thread, but PyTorch gives the last one that was set to all new threads.
-    torch.set_num_threads(threads)
+    with _SHARING:
+        list(pool.map(take_a_share, range(LANES)))
+        torch.set_num_threads(threads)
     return pool
