@@ -9,6 +9,7 @@ import pickle
 import struct
 import zlib
 from collections.abc import Iterator
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,8 +19,10 @@ from outlens.scoring.measuring import Measured
 from outlens.scoring.rows import ItemRows
 
 _HEADER = struct.Struct("<QI")
+_RECORDS = (CaseResult, ItemRows, Measured, Picture)
+LAYOUT = [field.name for kind in _RECORDS for field in fields(kind)]
 _ALLOWED = {
-    *((kind.__module__, kind.__name__) for kind in (CaseResult, ItemRows, Measured, Picture)),
+    *((kind.__module__, kind.__name__) for kind in _RECORDS),
     ("numpy", "dtype"),
     ("numpy", "ndarray"),
     ("numpy._core.multiarray", "_reconstruct"),

@@ -9,6 +9,7 @@ from pathlib import Path
 from outlens.items.fingerprint import Fingerprint
 from outlens.model import Model
 from outlens.readers.cases import BrokenCase, Case
+from outlens.scoring.journal import LAYOUT
 from outlens.scoring.options import ScoreOptions
 from outlens.scoring.path import side_files
 from outlens.wording import counted
@@ -21,6 +22,7 @@ def run_settings(model: Model, cases: Sequence[Case], options: ScoreOptions) -> 
     cut = options.cut
     return {
         "the version of outlens": version("outlens"),
+        "the journal's layout": _digest(LAYOUT),
         "the model": model.fingerprint[:_DIGITS],
         "the input": f"{counted(len(cases), 'case')} with checksum {_digest(map(_state, cases))}",
         "--masks": cut.masks and _digest(map(_stamp, side_files(cut.masks))),
