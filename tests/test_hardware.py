@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from outlens.errors import OutlensError, UsageError
-from outlens.hardware import BatchLimit, autocast, channels_last, linear, pick_device
+from outlens.hardware import BatchLimit, autocast, channels_last, linear, pick_device, without_tf32
 
 
 @pytest.mark.parametrize(("gpus", "expected"), [(0, "cpu"), (2, "cuda")])
@@ -61,3 +61,10 @@ def test_linear_takes_any_layout_and_ignores_autocast(dtype):
     with torch.autocast("cpu"):
         found = linear(x, weight, bias)
     torch.testing.assert_close(found, x @ weight.T + bias)
+
+
+@pytest.mark.parametrize(("device", "allowed"), [("cuda", False), ("cpu", True)])
+def test_tf32_is_off_on_a_gpu_for_a_while(device, allowed):
+    with without_tf32(torch.device(device)):
+        assert (torch.backends.cudnn.enabled, torch.backends.cudnn.allow_tf32) == (True, allowed)
+    assert torch.backends.cudnn.allow_tf32

@@ -4,6 +4,7 @@ import ctypes
 import logging
 import platform
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
 import torch
@@ -50,6 +51,11 @@ def has_bf16(device: torch.device) -> bool:
 def full_precision(device: torch.device) -> torch.autocast:
     """Leave autocast, for the small sums that bf16 would spoil."""
     return torch.autocast(device.type, enabled=False)
+
+
+def without_tf32(device: torch.device) -> AbstractContextManager[object]:
+    """cuDNN's convolutions otherwise keep 10 bits of each operand, which is enough to turn a few verdicts."""
+    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if device.type == "cuda" else nullcontext()
 
 
 def channels_last(images: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -15,7 +16,7 @@ from outlens.errors import UsageError
 from outlens.gans.base import Gan
 from outlens.gans.registry import build_gan
 from outlens.gans.resampling import resize
-from outlens.hardware import BatchLimit, full_precision, keep_freed_memory
+from outlens.hardware import BatchLimit, full_precision, keep_freed_memory, without_tf32
 from outlens.items.base import Maps, Pixels
 from outlens.items.preprocessing import Preprocessing
 from outlens.progress import Progress, silent
@@ -196,11 +197,13 @@ class Model(nn.Module):
     def _measure(
         self, pixels: Pixels, projector: ProjectorName, progress: Progress, *, maps: bool
     ) -> tuple[Tensor, dict[str, Measure]]:
-        comparison = self.compare(pixels, projector, progress, maps=maps)
+        # Descent varies with rounding in any case, and is far faster with TF32.
+        with without_tf32(self.device) if projector == "encoder" else nullcontext():
+            comparison = self.compare(pixels, projector, progress, maps=maps)
+            found = {name: score(comparison) for name, score in self._scores.items()}
         drawn = comparison.latents.isfinite().all(1)
         measures = {}
-        for name, score in self._scores.items():
-            measure = score(comparison)
+        for name, measure in found.items():
             # A count of edges, say, would turn a failed reconstruction into a finite score, which might pass.
             values = measure.values.to(drawn.device, torch.float64)
             measures[name] = Measure(values.where(drawn & values.isfinite(), torch.nan), measure.maps)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from outlens.gans.slopes import slope
 from outlens.gpu_check.workload import Scale, blobs, random_gan, random_model
-from outlens.hardware import autocast
+from outlens.hardware import autocast, without_tf32
 from outlens.model import to_pixels
 from outlens.projection.objective import Objective
 from outlens.projection.registry import build_projector
@@ -98,7 +98,7 @@ def scores(device: torch.device, scale: Scale) -> Figures:
 
 
 def scoring_path(settings: Settings, device: torch.device, scale: Scale) -> Figures:
-    """`Model.measure` as users run it, which on a GPU means TF32 convolutions."""
+    """`Model.measure` as users run it."""
     model = random_model(settings, scale)
     pixels = to_pixels(blobs(IMAGES, model.settings.gan))
 
@@ -122,5 +122,5 @@ def judge(expected: Outputs, found: Outputs, tolerance: float) -> Figures:
 
 def _compare(work: Callable[[torch.device], Outputs], device: torch.device, tolerance: float) -> Figures:
     expected = work(torch.device("cpu"))
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+    with without_tf32(device):
         return judge(expected, work(device), tolerance)
