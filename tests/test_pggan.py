@@ -73,7 +73,7 @@ def test_a_resume_during_growth_equals_an_unbroken_run(tmp_path):
 
 
 def test_it_learns_a_simple_distribution(tmp_path):
-    gan = trained(replace(TINY, max_channels=16, latent_dim=8), RECIPE, tmp_path, 4800)
+    gan = trained(TINY, RECIPE, tmp_path, 4800)
     strength, deviation, rest, _ = describe(gan)
     assert gan.depth == 1
     assert strength == pytest.approx(0.45, abs=0.15)

@@ -6,7 +6,6 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from outlens.gans.slopes import slope
 from outlens.gpu_check.workload import Scale, blobs, random_gan, random_model
 from outlens.hardware import autocast, without_tf32
 from outlens.model import to_pixels
@@ -63,10 +62,10 @@ def gradients(device: torch.device, scale: Scale) -> Figures:
     def work(place: torch.device) -> Outputs:
         latents, real = (tensor.to(place, copy=True).requires_grad_() for tensor in (start, images))
         distance = Objective(lpips.to(place)).towards(real.detach())(gan.to(place).synthesize(latents))
-        gradient = slope(lambda real: gan.features(real).square().mean(), real)
+        (slope,) = torch.autograd.grad(gan.features(real).square().mean(), real, create_graph=True)
         return {
             "projection": torch.autograd.grad(distance.sum(), latents)[0],
-            "second derivative": torch.autograd.grad(gradient.square().sum(), real)[0],
+            "second derivative": torch.autograd.grad(slope.square().sum(), real)[0],
         }
 
     return _compare(work, device, GRADIENT)

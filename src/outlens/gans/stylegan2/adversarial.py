@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from outlens.errors import UsageError
-from outlens.gans.slopes import slope
 from outlens.gans.stylegan2.gan import StyleGan2
 from outlens.hardware import full_precision
 from outlens.training import processes
@@ -42,7 +41,9 @@ def discriminator_loss(on_fake: Tensor, on_real: Tensor) -> dict[str, Tensor]:
 
 def r1_loss(discriminate: Callable[[Tensor], Tensor], real: Tensor, weight: float) -> dict[str, Tensor]:
     """(weight/2)·‖∂D/∂x‖². A lazy penalty's weight is γ times its interval."""
-    penalty = slope(discriminate, real.detach().requires_grad_()).square().sum((1, 2, 3)).mean()
+    real = real.detach().requires_grad_()
+    (gradient,) = torch.autograd.grad(discriminate(real).sum(), real, create_graph=True)
+    penalty = gradient.square().sum((1, 2, 3)).mean()
     return {"loss": penalty * (weight / 2), "penalty": penalty}
 
 
@@ -153,13 +154,11 @@ class AdversarialStage(Stage):
 
     def _path_length_loss(self, z: Tensor) -> dict[str, Tensor]:
         """weight·(ℓ − a)², times the interval: ℓ is the size of ∂(image·y)/∂w, and a its running mean."""
-        synthesis = self.generator.synthesis
-
-        def along_a_direction(ws: Tensor) -> Tensor:
-            images = synthesis(ws, synthesis.draw_noise(len(z), z.device))
-            return images * (torch.randn_like(images) / images.shape[-1])
-
-        lengths = slope(along_a_direction, self._styles(z)).square().sum(2).mean(1).sqrt()
+        synthesis, ws = self.generator.synthesis, self._styles(z)
+        images = synthesis(ws, synthesis.draw_noise(len(z), z.device))
+        direction = torch.randn_like(images) / images.shape[-1]
+        (gradient,) = torch.autograd.grad((images * direction).sum(), ws, create_graph=True)
+        lengths = gradient.square().sum(2).mean(1).sqrt()
         target = self.mean_path_length.lerp(lengths.detach().mean(), _PATH_LENGTH_DECAY)
         weight = self.recipe.path_length_weight * self.recipe.path_length_interval
         return {"loss": (lengths - target).square().mean() * weight, "length": lengths.mean()}
@@ -171,7 +170,7 @@ class AdversarialStage(Stage):
         half_life = recipe.ema_kimg * 1000
         if recipe.ema_rampup is not None:
             half_life = min(half_life, images_seen * recipe.ema_rampup)
-        kept, current = tuple(average.parameters()), tuple(self.generator.parameters())
-        torch._foreach_lerp_(kept, current, 1 - 0.5 ** (recipe.batch / half_life))
+        for kept, current in zip(average.parameters(), self.generator.parameters(), strict=True):
+            kept.lerp_(current, 1 - 0.5 ** (recipe.batch / half_life))
         w = self.generator.mapping(self._draw_z(recipe.batch))
         average.mapping.w_avg.lerp_(processes.mean(w.mean(0)), 1 - _W_AVG_DECAY)
