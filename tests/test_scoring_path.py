@@ -102,12 +102,16 @@ def test_a_volume_gives_a_row_and_a_picture_for_each_slice(tmp_path):
     assert result.map_files == ("scan.nii.gz",)
 
 
-def test_progress_moves_within_a_batch_and_within_a_slide(tmp_path):
+@pytest.mark.parametrize(
+    ("projector", "expected"),
+    [(None, [0, 2, 2.5, 3]), ("refine", [0, 1, 2, *(2 + eighths / 8 for eighths in range(1, 9))])],
+)
+def test_progress_moves_within_a_slide_and_within_a_slow_batch(tmp_path, projector, expected):
     write_slide(write_greys(tmp_path, [200] * 2) / "slide.tiff", tissue(128, 256))
-    seen, options = [], ScoreOptions(projector="refine")
+    seen, options = [], ScoreOptions(projector=projector)
     with discover([tmp_path]) as found:
         list(score_cases(DarknessModel(), found.cases, options, lambda task, done, total: seen.append(done)))
-    assert seen == [0, 1, 2, *(2 + eighths / 8 for eighths in range(1, 9))]
+    assert seen == expected
 
 
 def test_reading_stops_when_the_caller_does(tmp_path):

@@ -197,7 +197,7 @@ class Model(nn.Module):
     def _measure(
         self, pixels: Pixels, projector: ProjectorName, progress: Progress, *, maps: bool
     ) -> tuple[Tensor, dict[str, Measure]]:
-        # Descent varies with rounding in any case, and is far faster with TF32.
+        # Descent varies with rounding in any case, so it keeps TF32.
         with without_tf32(self.device) if projector == "encoder" else nullcontext():
             comparison = self.compare(pixels, projector, progress, maps=maps)
             found = {name: score(comparison) for name, score in self._scores.items()}

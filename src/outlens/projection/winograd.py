@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-# With AVX-512 the direct convolution is as fast as the transforms alone.
+# With AVX-512 the direct convolution is the faster.
 PAYS = torch.backends.cpu.get_cpu_capability() != "AVX512"
 # With fewer channels, the transforms cost more than they save. With fewer tiles, reading the larger weights does.
 MIN_CHANNELS = 64

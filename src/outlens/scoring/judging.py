@@ -57,7 +57,7 @@ class Tally:
             self._keep_worst(measured)
         except Exception as error:
             self.failure = self.job.cause(error)
-        self._parts.append(replace(measured, maps={}, pictures=[]) if measured.maps or measured.pictures else measured)
+        self._parts.append(replace(measured, maps={}, pictures=[]))
         self.done = measured.stop
 
     def finish(self) -> CaseResult:
@@ -89,7 +89,8 @@ class Tally:
         values = np.concatenate([part.values for part in self._parts])
         places = np.concatenate([part.places for part in self._parts])
         in_mask = [inside for part in self._parts for inside in part.in_mask]
-        judged = np.array([index not in errors for index in range(self.done)])
+        judged = np.ones(self.done, bool)
+        judged[list(errors)] = False
         scores = np.concatenate([part.scores for part in self._parts])
         signals = [signal for part in self._parts for signal in part.signals]
         verdict = judge_case(

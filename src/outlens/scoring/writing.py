@@ -88,13 +88,9 @@ def _results(
     with closing(journal), closing(rest):
         for number, result in enumerate(rest, done):
             shown = show(result)
-            journal.add_case(number, _only_shown(result, shown) if options.report else result)
+            pictures = tuple(picture for picture in result.pictures if picture.item in shown)
+            journal.add_case(number, replace(result, pictures=pictures, overview=result.overview if shown else None))
             yield result
-
-
-def _only_shown(result: CaseResult, shown: set[int]) -> CaseResult:
-    pictures = tuple(picture for picture in result.pictures if picture.item in shown)
-    return replace(result, pictures=pictures, overview=result.overview if shown else None)
 
 
 def _map_test(found: Discovery, options: ScoreOptions) -> Callable[[str], bool]:
